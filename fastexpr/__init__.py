@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         microarray,
         normalize,
         outliers,
+        plot,
         simulate,
         stats,
     )
@@ -35,6 +36,7 @@ __all__ = [
     "microarray",
     "normalize",
     "outliers",
+    "plot",
     "read",
     "simulate",
     "stats",
