@@ -25,10 +25,16 @@ class Matrix(ABC):
     dtype: np.dtype[Any]
     #: An on-disk matrix may exceed memory: cluster workers read it, and results go to a store.
     on_disk = False
+    #: The axis along which ``read_sparse`` reads, if the values are kept sparse.
+    sparse_axis: Axis | None = None
 
     @abstractmethod
     def read(self, genes: Positions = ALL, samples: Positions = ALL) -> NDArray[Any]:
         """The values at these rows and columns, in any layout. Callers must not modify them."""
+
+    def read_sparse(self, span: slice) -> Any:
+        """Consecutive genes or samples, as ``sparse_axis`` says, as the rows of a CSR array."""
+        raise TypeError("This matrix is not sparse.")
 
     def edges(self, axis: Axis) -> NDArray[np.intp] | None:
         """Where tiles start along an axis, then its length. None if any cut is as cheap."""
@@ -99,6 +105,13 @@ class _ArrayMatrix(Matrix):
 
 
 class _SparseMatrix(_ArrayMatrix):
+    def __init__(self, array: Any) -> None:
+        super().__init__(array)
+        self.sparse_axis = GENES if array.format == "csr" else SAMPLES
+
+    def read_sparse(self, span: slice) -> Any:
+        return self.array[span, :] if self.sparse_axis == GENES else self.array[:, span].T
+
     def read(self, genes: Positions = ALL, samples: Positions = ALL) -> NDArray[Any]:
         return self._cut(genes, samples).toarray()
 

@@ -145,7 +145,7 @@ class OnDisk(Matrix):
             kind = str(attributes.get("encoding-type", attributes.get("h5sparse_format")))
             if kind[:3] not in ("csr", "csc"):
                 raise InputError(f"{path}: {key} has the unknown encoding {kind!r}.")
-            self.axis = SAMPLES if kind.startswith("csr") else GENES
+            self.sparse_axis = self.axis = SAMPLES if kind.startswith("csr") else GENES
             shape = attributes.get("shape", attributes.get("h5sparse_shape"))
             self.dtype, self._chunks = np.dtype(element["data"].dtype), None
         else:
@@ -179,9 +179,18 @@ class OnDisk(Matrix):
                 else:
                     part = element[start:stop, int(low) : int(high)]
                 values[places] = part[along[places] - start].take(across - low, axis=1)
+        self._require_unchanged()
+        return values if self.axis == GENES else values.T
+
+    def read_sparse(self, span: slice) -> Any:
+        with unreadable(self.location, "AnnData"), _opened(self.location.root) as root:
+            rows = self._sparse_rows(root[self.key], span.start, span.stop)
+        self._require_unchanged()
+        return rows
+
+    def _require_unchanged(self) -> None:
         if self._version() != self._stamp:
             raise OSError(f"{self.location} changed after it was opened. Read it again.")
-        return values if self.axis == GENES else values.T
 
     def _version(self) -> int:
         return self.location.root.stat().st_mtime_ns if self.location.root.is_file() else 0
