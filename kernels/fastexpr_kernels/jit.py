@@ -10,7 +10,10 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
+
+from fastexpr_kernels import caching
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -18,6 +21,14 @@ Bools: TypeAlias = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SIBLING_IMPORT = re.compile(r"^from fastexpr_kernels\.(\w+) import", re.MULTILINE)
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would wait for that thread's lock for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def kernel(function: Function) -> Function:
@@ -39,14 +50,19 @@ def compiled(function: Function, *signature: Any, **options: Any) -> Function:
     """Compile lazily (at once, given a signature), and cache on disk where that is possible."""
     # Numba would otherwise give a callee the fast-math flags of whichever caller came first.
     options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
-    if not os.environ.get("FASTEXPR_NO_CACHE"):
+    if numba.config.DISABLE_JIT:
+        return function
+    cached = not os.environ.get("FASTEXPR_NO_CACHE")
+    if cached:
         # Numba names cache files after __qualname__, and misses edits to callees in other files.
         function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
-        try:
-            return cast(Function, numba.njit(*signature, cache=True, **options)(function))
-        except RuntimeError:  # No writable cache folder.
-            pass
-    return cast(Function, numba.njit(*signature, **options)(function))
+    dispatcher = numba.njit(**options)(function)
+    if cached:
+        dispatcher._cache = caching.KernelCache(function)
+    if signature:
+        dispatcher.compile(*signature)
+        dispatcher.disable_compile()
+    return cast(Function, dispatcher)
 
 
 @cache
