@@ -54,13 +54,13 @@ def run(
         graph.update({key: (merge, group) for key, group in zip(keys, groups, strict=True)})
     if client is not None:
         return merge(client.get(graph, keys))
-    with _progress(label, len(graph)) as advance:
+    with progress(label, len(graph)) as advance:
         return merge(_run_on_threads(graph, keys, advance, writes))
 
 
 def run_in_order(tasks: Sequence[Callable[[], Result]], label: str) -> Iterator[Result]:
     """Run the tasks one after another on the calling thread."""
-    with _progress(label, len(tasks)) as advance:
+    with progress(label, len(tasks)) as advance:
         for task in tasks:
             yield task()
             advance()
@@ -92,7 +92,8 @@ def _run_on_threads(
 
 
 @contextmanager
-def _progress(label: str, total: int) -> Iterator[Callable[[], object]]:
+def progress(label: str, total: int) -> Iterator[Callable[[], object]]:
+    """A function to call after each of ``total`` steps, which moves a bar if one is wanted."""
     wanted = current_settings().progress
     if wanted is None:
         wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
