@@ -1,0 +1,314 @@
+"""Each metric, for one tile of pairs: some items against some others.
+
+A pair is compared on the features where both have a value.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastexpr import engine
+from fastexpr.dataset import Dataset
+from fastexpr.engine import plan
+from fastexpr.engine.scheduler import stop_if_cancelled
+from fastexpr.errors import InputError, require_choice
+from fastexpr.explore.items import Between, Items, Spreads
+from fastexpr.limits import require_whole
+from fastexpr.normalize.checks import refuse_raw_counts
+from fastexpr_kernels import pairs as kernels
+from fastexpr_kernels.bucket_ranks import average_ranks
+from fastexpr_kernels.jit import Bools, Floats
+from fastexpr_kernels.layout import as_block
+
+Metric: TypeAlias = Literal["euclidean", "manhattan", "pearson", "spearman", "mutual_information"]
+METRICS: tuple[Metric, ...] = get_args(Metric)
+CORRELATIONS = ("pearson", "spearman")
+SIMILARITIES = (*CORRELATIONS, "mutual_information")
+PRECOMPUTED = "precomputed"
+
+_MOST_BINS = 100
+_PART_CELLS, _MANHATTAN_FEATURES = 2**21, 512
+# The share of a sum of squares below which a variance is rounding error.
+_NO_VARIANCE = 1e-13
+_CORNER = slice(0, 32)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """All pairs of some items under a metric. For the rank metrics, ``items`` are ranks or bins."""
+
+    items: Items
+    metric: str
+    spreads: Spreads
+    bins: int = 0
+    #: A similarity that rests on fewer features is NaN.
+    fewest: int = 2
+
+    @classmethod
+    def of(cls, data: Dataset, items: Items, metric: str, bins: int | None = None) -> "Pairs":
+        """Check the values, and take the passes that the metric needs first."""
+        if metric in (PRECOMPUTED, *SIMILARITIES[1:]):
+            return cls.unchecked(items, metric, bins)
+        return cls(items, metric, items.finite_spreads(data, f"The {metric} metric"))
+
+    @classmethod
+    def unchecked(cls, items: Items, metric: str, bins: int | None) -> "Pairs":
+        if metric == PRECOMPUTED:
+            return cls(items, metric, Spreads(np.empty(0, np.int64), np.empty(0), np.empty(0)))
+        if metric not in SIMILARITIES[1:]:
+            return cls(items, metric, items.spreads())
+        if metric == "mutual_information" and bins is None:
+            bins = min(max(2, round(items.n_features ** (1 / 3))), _MOST_BINS)
+        found: list[Spreads] = []
+
+        def fill(target: engine.Target) -> None:
+            work = partial(_rank, bins)
+            found.append(engine.walk(items.axis, work, items.matrix, label="Ranking", into=target))
+
+        dtype = np.uint8 if bins else np.float32 if items.n_features < 2**23 else np.float64
+        ranks = Dataset(items.matrix).derive(fill, scale="unknown", axis=items.axis, dtype=dtype)
+        return cls(replace(items, matrix=ranks.matrix), metric, found[0], bins or 0)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def incomplete(self) -> Bools:
+        return self.spreads.counts < self.items.n_features
+
+    @property
+    def constant(self) -> Bools:
+        """The items that have no similarity to any other."""
+        return (self.spreads.squares == 0) & (self.metric in SIMILARITIES)
+
+    @property
+    def needs_whole_items(self) -> bool:
+        return bool(self.bins or (self.metric == "spearman" and self.incomplete.any()))
+
+    def unit_factors(self, span: slice = slice(None)) -> Floats:
+        """One over the length of each centred item."""
+        squares = self.spreads.squares[span]
+        return 1 / np.sqrt(np.where(squares > 0, squares, np.nan))
+
+    def values(self, cells: int, rows: slice, columns: slice) -> Floats:
+        """A tile of similarities or, for other metrics, distances. It reads ``cells`` at a time."""
+        if self.metric == PRECOMPUTED:
+            return _given(self.items, rows, columns)
+        tile = _Tile(self, rows, columns, cells)
+        values = getattr(tile, self.metric)()
+        if tile.mirror:
+            kernels.mirror_upper(values)
+            np.fill_diagonal(values, self.metric in SIMILARITIES)
+        return values
+
+    def distances(self, cells: int, rows: slice, columns: slice) -> Floats:
+        values = self.values(cells, rows, columns)
+        return np.subtract(1, values, out=values) if self.metric in SIMILARITIES else values
+
+
+def checked_items(data: Dataset, between: Between, metric: str, bins: int | None = None) -> Items:
+    """The items to compare, once the arguments are known to make sense."""
+    items = Items.of(data, between)
+    if bins is not None:
+        if metric != "mutual_information":
+            raise InputError("bins applies only to the metric 'mutual_information'.")
+        require_whole("bins", bins, 2, _MOST_BINS)
+    if metric == PRECOMPUTED:
+        if not _is_labelled_square(data):
+            raise InputError(
+                "Precomputed distances must be square, with the same ids in the same order on "
+                f"both axes. These are {data.shape[0]:,} x {data.shape[1]:,}."
+            )
+        return items
+    require_choice("metric", metric, METRICS)
+    # Ranks within a sample are the one thing that does not follow its sequencing depth.
+    if between == "genes" or metric not in SIMILARITIES[1:]:
+        refuse_raw_counts(data, f"The {metric} metric between {between}")
+    return items
+
+
+def chosen_metric(data: Dataset, metric: str | None) -> str:
+    """The default is Euclidean distance, unless the data evidently are distances already."""
+    if metric is not None:
+        require_choice("metric", metric, (*METRICS, PRECOMPUTED))
+        return metric
+    if _is_labelled_square(data):
+        corner = data.matrix.read(_CORNER, _CORNER)
+        if np.allclose(corner.diagonal(), 0) and np.allclose(corner, corner.T, equal_nan=True):
+            return PRECOMPUTED
+    return "euclidean"
+
+
+def _is_labelled_square(data: Dataset) -> bool:
+    return data.genes.index.equals(data.samples.index)
+
+
+def _given(items: Items, rows: slice, columns: slice) -> Floats:
+    values = as_block(items.matrix.read(rows, columns))
+    other = as_block(items.matrix.read(columns, rows).T)
+    slack = 1e-6 * np.abs(values).max(initial=0, where=np.isfinite(values)) + 1e-12
+    own = values.diagonal() if rows == columns else np.zeros(1)
+    with np.errstate(invalid="ignore"):
+        lopsided = (np.abs(values - other) > slack).any()
+    if lopsided or (values < -slack).any() or (np.abs(own) > slack).any():
+        raise InputError(
+            "Precomputed distances must be symmetric, not negative, and zero on the diagonal. "
+            "For correlations r, give 1 - r."
+        )
+    values = np.maximum((values + other) / 2, 0)
+    if rows == columns:
+        np.fill_diagonal(values, 0)
+    return values
+
+
+def _rank(bins: int | None, span: slice, block: Floats, out: NDArray[Any]) -> Spreads:
+    counts = average_ranks(block)
+    if bins:
+        block = np.floor((block - 0.5) * bins / np.maximum(counts, 1)[:, None]) + 1
+    out[...] = np.nan_to_num(block) if bins else block
+    return Spreads(*kernels.row_spreads(block))
+
+
+class _Tile:
+    """A method for each metric. On the diagonal, only the upper triangle need be right."""
+
+    def __init__(self, pairs: Pairs, rows: slice, columns: slice, cells: int) -> None:
+        self.pairs, self.rows, self.columns, self.mirror = pairs, rows, columns, rows == columns
+        self.shape = (rows.stop - rows.start, columns.stop - columns.start)
+        self.depth = max(1, min(cells, _PART_CELLS) // max(self.shape))
+        self.gaps = bool(pairs.incomplete[rows].any() or pairs.incomplete[columns].any())
+
+    def euclidean(self) -> Floats:
+        total, shared = np.zeros(self.shape), self._no_counts()
+        for left, right in self._parts():
+            # Any origin gives the same distances, but one amid the items cancels least.
+            origin = _centre(left[:: max(1, len(left) // 16)])
+            x = left - origin
+            y = x if self.mirror else right - origin
+            if self.gaps:
+                common = _Common(x, y)
+                shared += common.counts()
+                lengths = np.add(*common.sums(x * x, y * y))
+            else:
+                lengths = np.add.outer(np.einsum("ij,ij->i", x, x), np.einsum("ij,ij->i", y, y))
+            close = kernels.add_squared_distances(x @ y.T, lengths, self.mirror, total)
+            if len(close[0]):
+                kernels.add_squared_differences(as_block(left), as_block(right), *close, total)
+        return np.sqrt(self._scaled_up(total, shared), out=total)
+
+    def manhattan(self) -> Floats:
+        total, shared = np.zeros(self.shape), self._no_counts()
+        for left, right in self._parts():
+            for part in plan.split(slice(0, left.shape[1]), _MANHATTAN_FEATURES):
+                x, y = as_block(left[:, part]), as_block(right[:, part])
+                kernels.add_absolute_differences(x, y, self.mirror, total)
+                if self.gaps:
+                    shared += _Common(x, y).counts()
+        return self._scaled_up(total, shared)
+
+    def pearson(self) -> Floats:
+        if not self.gaps:
+            return self._complete_correlations()
+        sums = np.zeros((6, *self.shape))
+        for x, y in self._centred_parts():
+            common = _Common(x, y)
+            terms = common.counts(), x @ y.T, *common.sums(x, y), *common.sums(x * x, y * y)
+            for total, term in zip(sums, terms, strict=True):
+                total += term
+        n, products, x, y, xx, yy = sums
+        n[n < self.pairs.fewest] = np.nan
+        x_spread, y_spread = xx - x * x / n, yy - y * y / n
+        varies = (x_spread > _NO_VARIANCE * xx) & (y_spread > _NO_VARIANCE * yy)
+        lengths = np.sqrt(np.where(varies, x_spread * y_spread, np.nan))
+        return np.clip((products - x * y / n) / lengths, -1, 1)
+
+    def spearman(self) -> Floats:
+        values = self._complete_correlations()
+        if self.gaps:
+            incomplete = self.pairs.incomplete
+            wanted = incomplete[self.rows, None] | incomplete[self.columns]
+            left, right = (np.nan_to_num(x).astype(np.int32, order="C") for x in self._whole())
+            wanted = np.triu(wanted, 1) if self.mirror else wanted
+            kernels.rerank_pairs(left, right, wanted, self.pairs.fewest, values)
+        return values
+
+    def mutual_information(self) -> Floats:
+        left, right = (np.array(bins, order="C") for bins in self._whole())
+        pairs = self.pairs
+        return kernels.shared_information(left, right, pairs.bins, self.mirror, pairs.fewest)
+
+    def _complete_correlations(self) -> Floats:
+        terms = (x @ y.T for x, y in self._centred_parts())
+        products = next(terms)
+        for term in terms:
+            products += term
+        factors = self.pairs.unit_factors
+        kernels.scale_products(products, factors(self.rows), factors(self.columns))
+        return products
+
+    def _whole(self, features: slice = slice(None)) -> tuple[NDArray[Any], NDArray[Any]]:
+        stop_if_cancelled()
+        left = self.pairs.items.read(self.rows, features)
+        return left, left if self.mirror else self.pairs.items.read(self.columns, features)
+
+    def _parts(self) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        items = self.pairs.items
+        return map(self._whole, bands(items.matrix, items.across, self.depth))
+
+    def _centred_parts(self) -> Iterator[tuple[Floats, Floats]]:
+        means = self.pairs.spreads.means[:, None]
+        for left, right in self._parts():
+            x = left - means[self.rows]
+            yield x, x if self.mirror else right - means[self.columns]
+
+    def _no_counts(self) -> Floats:
+        return np.zeros(self.shape if self.gaps else 0)
+
+    def _scaled_up(self, total: Floats, shared: Floats) -> Floats:
+        """A sum over the shared features, as if it were over all."""
+        if self.gaps:
+            total *= self.pairs.items.n_features / np.where(shared > 0, shared, np.nan)
+        return total
+
+
+def bands(matrix: engine.Matrix, axis: engine.Axis, most: int) -> list[slice]:
+    """Cut an axis into parts of at most ``most``, between the matrix's own tiles if they fit."""
+    length, edges = matrix.shape[axis], matrix.edges(axis)
+    if edges is None or np.diff(edges).max() > most:
+        return plan.split(slice(0, length), most)
+    parts, start = [], 0
+    while start < length:
+        stop = int(edges[np.searchsorted(edges, start + most, side="right") - 1])
+        parts.append(slice(start, stop))
+        start = stop
+    return parts
+
+
+def _centre(rows: NDArray[Any]) -> Floats:
+    present = ~np.isnan(rows)
+    return rows.sum(axis=0, where=present, dtype=float) / np.maximum(present.sum(axis=0), 1)
+
+
+class _Common:
+    """Sums over the features that both items of a pair have. It sets the missing values to zero."""
+
+    def __init__(self, x: Floats, y: Floats) -> None:
+        absent = np.isnan(x), np.isnan(y)
+        x[absent[0]], y[absent[1]] = 0, 0
+        # Only features with a gap need a matrix product.
+        self.patchy = absent[0].any(axis=0) | absent[1].any(axis=0)
+        self.left, self.right = (1.0 - side[:, self.patchy] for side in absent)
+
+    def counts(self) -> Floats:
+        return self.left @ self.right.T + (~self.patchy).sum()
+
+    def sums(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        whole = (~self.patchy).astype(float)
+        return (
+            x[:, self.patchy] @ self.right.T + (x @ whole)[:, None],
+            self.left @ y[:, self.patchy].T + y @ whole,
+        )

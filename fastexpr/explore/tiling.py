@@ -1,0 +1,73 @@
+"""Visits all pairs of items a tile at a time, so that items x items is never needed at once."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, combinations
+from typing import Any, TypeVar
+
+from fastexpr import engine
+from fastexpr.engine.scheduler import progress, run
+from fastexpr.explore.metrics import Pairs, bands
+
+Result = TypeVar("Result")
+
+_LONGEST_SIDE, _TILES_PER_THREAD = 1200, 4
+# With missing values, a tile's work holds about this many arrays of the tile's or a part's size.
+_ARRAYS = 24
+_SMALLEST_SHARED_WORK = 2**24
+
+
+def tile_cells() -> int:
+    """The float64 values in the largest array that one thread should make."""
+    settings = engine.current_settings()
+    return settings.memory // settings.threads // (8 * _ARRAYS)
+
+
+def item_bands(pairs: Pairs) -> list[slice]:
+    """The runs of items that make the sides of tiles."""
+    items, cells = pairs.items, tile_cells()
+    side = min(_LONGEST_SIDE, math.isqrt(cells))
+    if pairs.needs_whole_items:
+        side = min(side, 8 * cells // items.n_features)
+    if len(items) ** 2 * items.n_features > _SMALLEST_SHARED_WORK:
+        # With b bands there is the work of b * b / 2 whole tiles, and each thread needs one.
+        side = min(side, math.ceil(len(items) / math.sqrt(2 * engine.current_settings().threads)))
+    return bands(items.matrix, items.axis, max(1, side))
+
+
+def upper_tiles(
+    pairs: Pairs, work: Callable[[int, slice, slice], Result], label: str
+) -> Iterator[tuple[slice, slice, Result]]:
+    """``work(cells, rows, columns)`` for each tile on or above the diagonal."""
+    spans = item_bands(pairs)
+    # The diagonal tiles take half the time, so they come last, to even out the threads.
+    return map_tiles(pairs, work, [*combinations(spans, 2), *zip(spans, spans, strict=True)], label)
+
+
+def map_tiles(
+    pairs: Pairs,
+    work: Callable[[int, slice, slice], Result],
+    tiles: Sequence[tuple[slice, slice]],
+    label: str,
+) -> Iterator[tuple[slice, slice, Result]]:
+    """The tiles and their results, in order. Only a few per thread are held at a time."""
+    step, cells = _TILES_PER_THREAD * engine.current_settings().threads, tile_cells()
+    portable = pairs.items.matrix.on_disk
+    with progress(label, len(tiles)) as advance:
+        for start in range(0, len(tiles), step):
+            tasks = [partial(_task, work, cells, *tile) for tile in tiles[start : start + step]]
+            with engine.single_threaded_blas(), engine.configure(progress=False):
+                results = run(tasks, _joined, label=label, portable=portable)
+            while results:
+                yield results.pop(0)
+                advance()
+
+
+def _task(work: Callable[..., Any], cells: int, rows: slice, columns: slice) -> list[Any]:
+    with engine.single_threaded_blas():
+        return [(rows, columns, work(cells, rows, columns))]
+
+
+def _joined(lists: Sequence[list[Any]]) -> list[Any]:
+    return list(chain.from_iterable(lists))
