@@ -137,7 +137,7 @@ def refuse_ambiguous(column: pd.Series) -> None:
     name = str(column.name)
     quoted = name if name.isidentifier() else f"`{name}`"
     if is_number(column):
-        if _looks_like_codes(column.to_numpy(np.float64)):
+        if looks_like_codes(column.to_numpy(np.float64)):
             codes = listing([f"{code:g}" for code in np.unique(column)], _MOST_CODES)
             raise InputError(
                 f"Column {name!r} holds the integers {codes}, which could be labels or amounts. "
@@ -160,7 +160,7 @@ def refuse_ambiguous(column: pd.Series) -> None:
             return
         # Codes that were made text on purpose are labels; an age read as text is not.
         numbers = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-        if words or not (len(labels) <= _MOST_CODES or _looks_like_codes(numbers)):
+        if words or not (len(labels) <= _MOST_CODES or looks_like_codes(numbers)):
             exceptions = f", except {listing(words)}" if words else ""
             raise InputError(
                 f"Column {name!r} is text but looks like numbers{exceptions}. Make it numeric, "
@@ -168,7 +168,8 @@ def refuse_ambiguous(column: pd.Series) -> None:
             )
 
 
-def _looks_like_codes(values: NDArray[np.float64]) -> bool:
+def looks_like_codes(values: NDArray[np.float64]) -> bool:
+    """Whether numbers could be labels, such as batches 1 to 5."""
     if (values != np.round(values)).any():
         return False
     distinct, counts = np.unique(values, return_counts=True)
