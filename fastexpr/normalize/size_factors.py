@@ -40,7 +40,7 @@ def median_of_ratios(
     matrices = [m.select(genes) for m in (data.matrix, relative) if m is not None]
     walk = partial(engine.walk, label="Size factors", block_cells=_BLOCK_CELLS)
     references = walk(engine.GENES, _references, matrices[0])
-    factors = walk(engine.SAMPLES, partial(_medians, positive, references), *matrices)
+    factors = walk(engine.SAMPLES, partial(median_ratios, positive, references), *matrices)
     if positive or relative is not None:
         factors /= np.exp(np.log(factors).mean())
     return factors
@@ -67,7 +67,7 @@ def _references(genes: slice, counts: Floats) -> Floats:
     return geometric_means(counts)
 
 
-def _medians(
+def median_ratios(
     positive: bool,
     references: Floats,
     samples: slice,
