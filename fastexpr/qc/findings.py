@@ -1,0 +1,118 @@
+"""The results of the checks, in plain sentences."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from fastexpr.errors import listing
+from fastexpr.qc.cohort import FEWEST_PEERS, Cohort
+from fastexpr.qc.columns import SIGNIFICANT
+from fastexpr.qc.samples import EMPTY
+
+LABEL = "label"
+_MOST_NAMED = 5
+_LEADING, _NOTABLE = 3, 0.25
+
+
+def about_samples(cohort: Cohort, table: pd.DataFrame, group: str | None) -> Iterator[str]:
+    """Which samples are empty, mislabelled or unlike their peers, and which were not judged."""
+    if not cohort.present.all():
+        empty = table.index[~cohort.present]
+        yield f"{_samples(len(empty), 'has', 'have')} no data at all: {listing(empty)}."
+    mislabelled = table["flags"].str.contains(LABEL)
+    if mislabelled.any():
+        cases = [
+            f"{name!r} is labelled {str(row['group'])!r} but resembles {str(row['resembles'])!r}"
+            for name, row in table[mislabelled].nsmallest(_MOST_NAMED, "width").iterrows()
+        ]
+        rest = mislabelled.sum() - len(cases)
+        cases += [f"and {rest:,} more"] * bool(rest)
+        yield f"{_samples(mislabelled.sum(), 'seems', 'seem')} mislabelled: {'; '.join(cases)}."
+    peers = f"others of the same {group!r}" if cohort.is_grouped else "others"
+    odd = table[~table["flags"].isin(["", EMPTY]) & ~mislabelled]
+    if len(odd):
+        worst = odd.sort_values("rank").index
+        yield f"{_samples(len(odd), 'stands', 'stand')} out from the {peers}: {listing(worst, 10)}."
+        for name in worst[:_MOST_NAMED]:
+            yield f"{name!r} {'; '.join(_reasons(cohort, table, str(name)))}."
+    elif mislabelled.any():
+        yield "No other sample stands out."
+    else:
+        yield f"No {'sample' if cohort.present.all() else 'other'} stands out from the {peers}."
+    if group is not None and not cohort.is_grouped:
+        yield (
+            f"No group of {group!r} has {FEWEST_PEERS} samples, so each sample was compared with "
+            "all others."
+        )
+    elif (alone := cohort.peer_codes < 0).any():
+        yield (
+            f"{_samples(alone.sum(), 'was', 'were')} not compared with others, for want of a label "
+            f"or of {FEWEST_PEERS} samples in the group: "
+            f"{listing(cohort.values.samples.index[alone])}. Check without a group to include them."
+        )
+
+
+def about_classes(table: pd.DataFrame, group: str | None) -> Iterator[str]:
+    """How well the labels agree with the expression."""
+    if "width" in table:
+        widths = table["width"].dropna()
+        yield (
+            f"{(widths > 0).sum():,} of {len(widths):,} samples are closer to their own {group!r} "
+            f"than to any other (mean silhouette width {widths.mean():.2f})."
+        )
+
+
+def about_confounding(pairs: pd.DataFrame, group: str | None) -> Iterator[str]:
+    """The confounded pairs, those with the grouping first."""
+    pairs = pairs[pairs["confounded"]]
+    involved = (pairs["first"] == group) | (pairs["second"] == group)
+    pairs = pairs.iloc[np.argsort(~involved.to_numpy(), kind="stable")]
+    for pair in pairs.head(_MOST_NAMED).itertuples():
+        names = f"{pair.first!r} and {pair.second!r} are confounded"
+        if pair.nested:
+            yield f"{names} completely: one fixes the other, so no model can separate them."
+        else:
+            yield (
+                f"{names} (strength {pair.strength:.2f} of 1), so an effect of one can pass for "
+                "an effect of the other."
+            )
+    if (rest := len(pairs) - _MOST_NAMED) > 0:
+        yield f"The table of confounding has {rest:,} more such pair{'s' * (rest > 1)}."
+
+
+def about_components(shares: pd.Series, associations: pd.DataFrame) -> Iterator[str]:
+    """The columns that explain each of the first components."""
+    clear = associations[
+        (associations["p_adj"] < SIGNIFICANT) & (associations["explained"] >= _NOTABLE)
+    ]
+    for place, (name, share) in enumerate(shares.head(_LEADING).items()):
+        best = clear[clear["component"] == name].nlargest(3, "explained")
+        start = f"{name} ({share:.0%} of the variance)"
+        if len(best):
+            causes = (f"{row.column!r} ({row.explained:.0%})" for row in best.itertuples())
+            yield f"{start} is explained by {', '.join(causes)}."
+        elif place == 0 and len(associations):
+            yield f"{start} is not clearly explained by any sample column."
+
+
+def _samples(count: int, one: str, many: str) -> str:
+    return f"1 sample {one}" if count == 1 else f"{count:,} samples {many}"
+
+
+def _reasons(cohort: Cohort, table: pd.DataFrame, name: str) -> Iterator[str]:
+    row, present = table.loc[name], table[cohort.present]
+    peers = present[cohort.peer_codes == cohort.peer_codes[present.index.get_loc(name)]]
+    flags = str(row["flags"]).split(", ")
+    if "depth" in flags:
+        yield f"has {row['depth']:,.0f} reads, against a median of {present['depth'].median():,.0f}"
+    if "detected" in flags:
+        usual = peers["detected"].median()
+        yield f"has values for {row['detected']:.0%} of the genes, where {usual:.0%} is usual"
+    if "distance" in flags:
+        usual = peers["distance"].median()
+        yield f"differs from its peers by {row['distance']:.2f} a gene, where {usual:.2f} is usual"
+    if "distribution" in flags:
+        yield f"has another distribution of values (Kolmogorov-Smirnov {row['distribution']:.2f})"
+    if "ma" in flags:
+        yield f"has a bias that depends on expression level (Hoeffding's D {row['ma']:.2f})"
