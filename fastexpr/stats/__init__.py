@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from fastexpr.stats.max_t import permutation_test
     from fastexpr.stats.rank_tests import kruskal_wallis, wilcoxon
     from fastexpr.stats.sam_analysis import SamResult, sam
+    from fastexpr.stats.sample_distributions import (
+        sample_densities,
+        sample_histograms,
+        sample_quantiles,
+    )
     from fastexpr.stats.storey import null_proportion, q_values
     from fastexpr.stats.t_tests import t_test
 
@@ -26,6 +31,9 @@ __all__ = [
     "permutation_test",
     "q_values",
     "sam",
+    "sample_densities",
+    "sample_histograms",
+    "sample_quantiles",
     "t_test",
     "wilcoxon",
 ]
@@ -41,6 +49,9 @@ _HOMES = {
     "permutation_test": "max_t",
     "q_values": "storey",
     "sam": "sam_analysis",
+    "sample_densities": "sample_distributions",
+    "sample_histograms": "sample_distributions",
+    "sample_quantiles": "sample_distributions",
     "t_test": "t_tests",
     "wilcoxon": "rank_tests",
 }

@@ -104,6 +104,15 @@ class LinearFit(Fit):
             scatter(values, self._fitted), self.data.genes.index, self.design.columns
         )
 
+    @property
+    def mean_variance(self) -> pd.DataFrame:
+        """Per gene: its ``mean``, its residual ``sd``, and the prior SD as ``trend``."""
+        variances = self._model.variances
+        sds = np.sqrt(np.column_stack(np.broadcast_arrays(variances, self.prior.variance)))
+        sd, trend = scatter(sds, self._fitted).T
+        columns = {"mean": self._means(), "sd": sd, "trend": trend}
+        return pd.DataFrame(columns, self.data.genes.index)
+
     def test(
         self, what: ContrastLike, *, at: At = None, variance: Variance | None = None
     ) -> pd.DataFrame:

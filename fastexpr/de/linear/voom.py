@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fastexpr import engine
 from fastexpr.dataset import DataLike
@@ -18,6 +19,7 @@ from fastexpr.engine import Positions
 from fastexpr.errors import InputError, require_flag
 from fastexpr.normalize.offsets import prepare_with_offsets
 from fastexpr.stats.lowess import Curve, adaptive_span, lowess
+from fastexpr.tables import scatter
 from fastexpr_kernels.jit import Floats
 from fastexpr_kernels.voom import log_counts, precision_weights
 
@@ -88,13 +90,13 @@ def voom(
     response = _LogCpm(counts.scaled.matrices, effective_sizes=counts.scaled.size_factors)
     for _ in range(2 if effects else 1):
         unweighted = LeastSquares(replace(response, weights=None), checked.basis, "Trend")
-        trend = _mean_variance_trend(counts, unweighted, span)
+        points, trend = _mean_variance_trend(counts, unweighted, span)
         weights = _Weights.of(trend, unweighted.estimates.coefficients, checked.basis.vectors)
         response = effects.estimate(
             replace(response, weights=weights, sample_weights=None), checked.basis
         )
     model = LeastSquares(response, checked.basis)
-    return VoomFit(counts, checked, model, trend, robust, variance)
+    return VoomFit(counts, checked, model, points, trend, robust, variance)
 
 
 class VoomFit(LinearFit):
@@ -119,6 +121,7 @@ class VoomFit(LinearFit):
         counts: FilteredCounts,
         design: Design,
         model: LeastSquares,
+        points: Floats,
         trend: Curve,
         robust: bool,
         variance: Variance,
@@ -126,7 +129,14 @@ class VoomFit(LinearFit):
         options: dict[str, Any] = {"trend": False, "robust": robust, "variance": variance}
         super().__init__(counts.data, design, model, counts.keep, **options)
         self._counts, self.filter, self.trend = counts, counts.filter, trend
-        self.samples = counts.sample_table()
+        self.samples, self._points = counts.sample_table(), points
+
+    @property
+    def mean_variance(self) -> pd.DataFrame:
+        """Per gene, before weighting: ``mean`` log2 count, residual ``sd``, and its ``trend``."""
+        mean, sd = scatter(self._points, self._fitted).T
+        trend = np.interp(mean, self.trend.x, self.trend.y) ** 2
+        return pd.DataFrame({"mean": mean, "sd": sd, "trend": trend}, self.data.genes.index)
 
     def _screen(self, contrasts: Sequence[Contrast]) -> list[Screening]:
         return self._counts.screen(contrasts)
@@ -140,14 +150,18 @@ def _offsets(effective_sizes: Floats) -> Floats:
     return np.log2((effective_sizes + 1) / 1e6)
 
 
-def _mean_variance_trend(counts: FilteredCounts, fit: LeastSquares, span: float | None) -> Curve:
+def _mean_variance_trend(
+    counts: FilteredCounts, fit: LeastSquares, span: float | None
+) -> tuple[Floats, Curve]:
+    """Each gene's mean log count and residual SD, and the trend through them."""
     counted = counts.totals > 0
     mean_log_count = fit.estimates.means + _offsets(counts.scaled.size_factors).mean()
     span = span or adaptive_span(len(counted), small=50)
     trend = lowess(mean_log_count[counted], np.sqrt(np.sqrt(fit.variances[counted])), span)
     if not trend.y.any():
         raise InputError("The replicates are identical, so there is no variance to model.")
-    return trend
+    points = np.column_stack([mean_log_count, np.sqrt(fit.variances)])
+    return np.where(counted[:, None], points, np.nan), trend
 
 
 @dataclass(frozen=True)
