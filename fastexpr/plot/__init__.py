@@ -1,5 +1,37 @@
 """Plots of data and results. Each takes ``ax=None`` and returns the matplotlib Axes."""
 
-from fastexpr.plot import style
+from fastexpr.plot import style  # First, since it says how to get matplotlib.
+from fastexpr.plot.arrays import chip, degradation
+from fastexpr.plot.classification import roc
+from fastexpr.plot.clusters import dendrogram, silhouette
+from fastexpr.plot.components import pca, scree
+from fastexpr.plot.distributions import box, density
+from fastexpr.plot.fits import dispersion, mean_variance
+from fastexpr.plot.genes import expression_rank, gene
+from fastexpr.plot.heatmaps import correlation, heatmap
+from fastexpr.plot.lists import overlap
+from fastexpr.plot.results import ma, p_values, qq, volcano
 
-__all__ = ["style"]
+__all__ = [
+    "box",
+    "chip",
+    "correlation",
+    "degradation",
+    "dendrogram",
+    "density",
+    "dispersion",
+    "expression_rank",
+    "gene",
+    "heatmap",
+    "ma",
+    "mean_variance",
+    "overlap",
+    "p_values",
+    "pca",
+    "qq",
+    "roc",
+    "scree",
+    "silhouette",
+    "style",
+    "volcano",
+]

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +18,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.legend import Legend
+from matplotlib.ticker import FuncFormatter, Locator
 from numpy.typing import ArrayLike
 
 # Okabe and Ito's colours stay apart under the common kinds of colour blindness.
@@ -29,6 +32,8 @@ SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 SMALL, SMALLEST = 8.0, 6.0
 #: Beyond this many shapes, a vector file holds them as one picture.
 MOST_VECTOR_SHAPES = 2000
+#: The mean width of a letter, as a share of the font size.
+LETTER_WIDTH = 0.64
 _LONGEST_NAME = 40
 _LINE_SPACING = 1.15
 
@@ -93,27 +98,64 @@ def name_ticks(
     positions: ArrayLike | None = None,
     *,
     thin: bool = True,
+    priority: ArrayLike | None = None,
 ) -> None:
     """Label ascending ``positions`` (0, 1, ...) with names, as many as can be read.
 
-    Call it once the limits are set. If not all fit, some are skipped, or all with ``thin=False``.
+    Call it once the limits are set. If not all fit, those of the lowest ``priority`` are skipped,
+    or all with ``thin=False``. Zooming in brings them back.
     """
     names = list(names)
-    at = np.arange(len(names)) if positions is None else np.asarray(positions, float)
-    low, high = ax.get_xlim() if axis == "x" else ax.get_ylim()
-    places = at * extent(ax, axis) / max(abs(high - low), np.ptp(at) if len(at) else 0)
-    gap = np.diff(places).min(initial=np.inf)
+    at = np.arange(len(names), dtype=float) if positions is None else np.asarray(positions, float)
+    gap = np.diff(at).min(initial=np.inf) * _points_per_unit(ax, axis)
     size = float(np.clip(gap / _LINE_SPACING, SMALLEST, SMALL))
-    shown: list[int] = []
-    for i, place in enumerate(places):
-        if not shown or place - places[shown[-1]] >= size * _LINE_SPACING * (1 - 1e-9):
-            shown.append(i)
-    if len(shown) < len(names) and not thin:
-        shown = []
-    labels = [text(names[i]) for i in shown]
-    crowded = axis == "x" and 0.65 * size * max(map(len, labels), default=0) > gap
-    getattr(ax, f"{axis}axis").set_ticks(at[shown], labels)
+    order = np.arange(len(at)) if priority is None else np.argsort(-np.asarray(priority))
+    side = ax.xaxis if axis == "x" else ax.yaxis
+    side.set_major_locator(_Legible(ax, axis, at, order, size * _LINE_SPACING, thin))
+    side.set_major_formatter(FuncFormatter(partial(_nearest_name, at, names)))
+    longest = min(max((len(str(name)) for name in names), default=0), _LONGEST_NAME)
+    crowded = axis == "x" and LETTER_WIDTH * size * (longest + 1) > gap
     ax.tick_params(axis, labelsize=size, labelrotation=90 if crowded else 0, length=2)
+
+
+def names_fit(ax: Axes, axis: Literal["x", "y"]) -> bool:
+    """Whether there is room for a name at every whole number within the limits."""
+    return _points_per_unit(ax, axis) >= SMALLEST * _LINE_SPACING
+
+
+def _points_per_unit(ax: Axes, axis: Literal["x", "y"]) -> float:
+    low, high = ax.get_xlim() if axis == "x" else ax.get_ylim()
+    return extent(ax, axis) / abs(high - low)
+
+
+def _nearest_name(at: np.ndarray, names: list[object], value: float, _: object) -> str:
+    return text(names[np.abs(at - value).argmin()]) if names else ""
+
+
+@dataclass(eq=False)
+class _Legible(Locator):
+    """Chooses the ticks when they are drawn, since only then is the size of the Axes known."""
+
+    ax: Axes
+    side: Literal["x", "y"]
+    at: np.ndarray
+    order: np.ndarray
+    spacing: float
+    thin: bool
+
+    def __call__(self) -> list[float]:
+        low, high = sorted(self.ax.get_xlim() if self.side == "x" else self.ax.get_ylim())
+        # A little slack, so that names that only just fitted survive the layout engine.
+        least = 0.87 * self.spacing / _points_per_unit(self.ax, self.side)
+        left = self.at[self.order]
+        left = left[(left >= low) & (left <= high)]
+        if not self.thin and np.diff(np.sort(left)).min(initial=np.inf) < least:
+            return []
+        shown = []
+        while len(left):
+            shown.append(float(left[0]))
+            left = left[np.abs(left - left[0]) >= least]
+        return sorted(shown)
 
 
 def legend(
