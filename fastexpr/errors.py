@@ -2,10 +2,18 @@
 
 import difflib
 import inspect
+import os
 import reprlib
+import threading
 import warnings
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
+
+_quiet = ContextVar("fastexpr_quiet", default=False)
+# By process, since a forked child must not wait for a thread of its parent.
+_filter_locks: "dict[int, threading.RLock]" = {}
 
 
 class InputError(ValueError):
@@ -18,10 +26,29 @@ class FastexprWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside fastexpr."""
+    if _quiet.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(("fastexpr.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FastexprWarning, stacklevel=level)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop our own warnings within a block, on this thread only."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
+@contextmanager
+def own_warning_filters() -> Iterator[None]:
+    """``warnings.catch_warnings``, one thread at a time: two would undo each other's filters."""
+    with _filter_locks.setdefault(os.getpid(), threading.RLock()), warnings.catch_warnings():
+        yield
 
 
 def listing(names: Collection[object], limit: int = 5) -> str:

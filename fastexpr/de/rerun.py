@@ -1,7 +1,6 @@
 """Runs a method of the user's choice again and again, on shuffled or simulated data."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -12,7 +11,7 @@ import pandas as pd
 
 from fastexpr.dataset import Dataset
 from fastexpr.design import ContrastLike
-from fastexpr.errors import FastexprWarning, InputError, require_choice
+from fastexpr.errors import InputError, quietly, require_choice
 
 #: A function such as ``fx.de.voom``, or its name.
 Method: TypeAlias = str | Callable[..., Any]
@@ -65,7 +64,7 @@ class Analysis:
 
     def quiet_table(self, data: Dataset, design: str, what: ContrastLike) -> pd.DataFrame:
         """The same without warnings, which would be about data that the user never sees."""
-        with warnings.catch_warnings(action="ignore", category=FastexprWarning):
+        with quietly():
             return self.table(data, design, what)
 
     def discoveries(self, table: pd.DataFrame) -> pd.Series:

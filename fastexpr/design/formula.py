@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastexpr.design import columns as table
-from fastexpr.errors import InputError, suggestion
+from fastexpr.errors import InputError, own_warning_filters, suggestion
 
 MAX_COLUMNS = 2000
 # A name in backticks, or bare and neither a function nor a keyword. Other text is skipped.
@@ -192,7 +192,7 @@ def _materialise(formula: Any, frame: pd.DataFrame, text: str) -> Any:
     from formulaic.errors import DataMismatchWarning, FormulaicError
 
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
+        with np.errstate(all="ignore"), own_warning_filters():
             # formulaic would put the samples of an unlisted level in the baseline.
             warnings.simplefilter("error", DataMismatchWarning)
             return formula.get_model_matrix(frame, context={}, output="numpy", na_action="ignore")

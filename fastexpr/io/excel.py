@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastexpr.errors import InputError, listing, warn
+from fastexpr.errors import InputError, listing, own_warning_filters, warn
 from fastexpr.io import cells
 from fastexpr.io.request import optional
 from fastexpr.io.sources import seekable, unreadable
@@ -24,7 +24,7 @@ _MOST_ROWS, _MOST_COLUMNS = 2**20, 2**14
 def open_sheet(path: Path, sheet: str | None) -> Iterator[Text]:
     """The named sheet, or the first that shows a table, as lines of tab-separated cells."""
     openpyxl = optional("openpyxl", "tables", "Reading xlsx")
-    with seekable(path) as plain, plain.open("rb") as file, warnings.catch_warnings():
+    with seekable(path) as plain, plain.open("rb") as file, own_warning_filters():
         # Its complaints are about styles and the like, which do not touch the values.
         warnings.filterwarnings("ignore", module="openpyxl")
         with unreadable(path, "an xlsx workbook"):

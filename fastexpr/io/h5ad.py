@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastexpr.dataset import Dataset
 from fastexpr.engine.matrix import ALL, GENES, SAMPLES, Axis, Matrix, Positions, regular_edges
-from fastexpr.errors import InputError, listing
+from fastexpr.errors import InputError, listing, own_warning_filters
 from fastexpr.io.hdf5 import create_hdf5
 from fastexpr.io.request import Parsed, Request, optional
 from fastexpr.io.sources import unreadable
@@ -114,7 +114,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def _tables(path: Path, root: Any, raw: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     anndata = optional("anndata", "anndata", "Reading AnnData")
-    with warnings.catch_warnings():
+    with own_warning_filters():
         # It warns of old layouts and repeated names; we accept the first and report the second.
         warnings.simplefilter("ignore")
         if "encoding-type" in root.attrs:
