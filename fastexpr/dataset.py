@@ -226,7 +226,8 @@ class Dataset:
         from fastexpr.store import create, temporary
 
         if store is None:
-            return Dataset(temporary(shape, (dtype, fill)), samples, genes, scale=scale)
+            matrix = temporary(shape, (dtype, fill), self.matrix)
+            return Dataset(matrix, samples, genes, scale=scale)
         self.check_store(store, overwrite)
         second = None if lengths is None else (np.float64, lengths)
         stored = create(

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,34 @@ from pathlib import Path
 from typing import TypeAlias
 from uuid import uuid4
 
+from fastexpr.errors import InputError
+
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def s3_address(path: object) -> str | None:
+    """The ``s3://`` address in its one spelling, or None if this is no such address."""
+    if not str(path).lower().startswith("s3://"):
+        return None
+    bucket, *parts = str(path)[len("s3://") :].rstrip("/").split("/")
+    # The address is not shown, since what is wrong with it may be a secret.
+    if not re.fullmatch(r"[\w.-]+", bucket) or any(
+        part in ("", ".", "..") or re.search(r"[?*\[]", part) for part in parts
+    ):
+        raise InputError(
+            "An S3 address must be just s3://BUCKET/PATH, with no pattern, query or credentials. "
+            "Those belong in the environment or in ~/.aws."
+        )
+    return "/".join([f"s3://{bucket}", *parts])
+
+
+def check_scratch(path: PathLike) -> str:
+    """A place for temporary stores, whatever the working folder is later."""
+    if address := s3_address(path):
+        return address
+    folder = Path(path).expanduser().resolve()
+    check_folder(folder / "a temporary store")
+    return str(folder)
 
 
 @contextmanager

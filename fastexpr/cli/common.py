@@ -1,7 +1,9 @@
 """Options and output that the commands share."""
 
 import inspect
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -26,19 +28,40 @@ def output_option(description: str) -> Callable[[Callable[..., None]], Callable[
 
 
 def resource_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add ``--threads``, ``--memory`` and ``--progress``, and run the command under them."""
+    """Add the options that say where and with what to compute, and run the command under them."""
 
     @click.option("--threads", type=int, help="Worker threads.  [default: all CPUs]")
     @click.option("--memory", metavar="SIZE", help="Working memory.  [default: 512MiB a thread]")
     @click.option("--progress/--no-progress", default=None, help="Show bars on long passes.")
+    @click.option("--scheduler", metavar="ADDRESS", help="Work on stores with this Dask cluster.")
+    @click.option("--scratch", metavar="FOLDER", help="Where temporary stores go, or s3://...")
+    @click.option("--verbose", is_flag=True, help="Log each pass, with its place and time.")
     @wraps(command)
-    def configured(
-        threads: int | None, memory: str | None, progress: bool | None, **rest: Any
-    ) -> None:
-        with fx.configure(threads=threads, memory=memory, progress=progress):
+    def configured(scheduler: str | None, verbose: bool, **rest: Any) -> None:
+        settings = {name: rest.pop(name) for name in ("threads", "memory", "progress", "scratch")}
+        with ExitStack() as stack:
+            stack.enter_context(fx.configure(**settings))
+            stack.enter_context(_showing_log(logging.INFO if verbose else logging.WARNING))
+            if scheduler is not None:
+                from fastexpr.engine import connect
+
+                stack.enter_context(connect(scheduler))
             command(**rest)
 
     return configured
+
+
+@contextmanager
+def _showing_log(level: int) -> Iterator[None]:
+    log, handler = logging.getLogger("fastexpr"), logging.StreamHandler()
+    old_level = log.level
+    log.addHandler(handler)
+    log.setLevel(level)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(old_level)
 
 
 def given_options(options: dict[str, Any], method: Callable[..., Any]) -> dict[str, Any]:

@@ -67,18 +67,18 @@ def as_matrix(values: Any) -> Matrix:
     """Wrap a NumPy, SciPy sparse, Zarr or Dask array, (genes, samples), without copying it."""
     if isinstance(values, Matrix):
         return values
-    if _is_instance(values, "dask.array", "Array"):
+    if is_instance(values, "dask.array", "Array"):
         return _DaskMatrix(values)
-    if _is_instance(values, "zarr", "Array"):
+    if is_instance(values, "zarr", "Array"):
         return _ZarrMatrix(values)
-    if _is_instance(values, "scipy.sparse", "sparray", "spmatrix"):
+    if is_instance(values, "scipy.sparse", "sparray", "spmatrix"):
         return _SparseMatrix(values if values.format in ("csr", "csc") else values.tocsr())
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     return _ArrayMatrix(np.asarray(values))
 
 
-def _is_instance(value: Any, module: str, *names: str) -> bool:
+def is_instance(value: Any, module: str, *names: str) -> bool:
     """``isinstance`` without importing: nothing is of a class that was never loaded."""
     loaded = sys.modules.get(module)
     return any(isinstance(value, getattr(loaded, name, ())) for name in names)
@@ -107,6 +107,8 @@ class _ArrayMatrix(Matrix):
 class _SparseMatrix(_ArrayMatrix):
     def __init__(self, array: Any) -> None:
         super().__init__(array)
+        distributed = sys.modules.get("distributed")
+        self._is_persisted = bool(distributed and distributed.futures_of(array))
         self.sparse_axis = GENES if array.format == "csr" else SAMPLES
 
     def read_sparse(self, span: slice) -> Any:
@@ -133,13 +135,30 @@ class _DaskMatrix(_ArrayMatrix):
         if np.isnan(array.shape).any():
             raise InputError("The Dask array has unknown chunk sizes: call compute_chunk_sizes().")
         super().__init__(array)
+        distributed = sys.modules.get("distributed")
+        self._is_persisted = bool(distributed and distributed.futures_of(array))
 
     def read(self, genes: Positions = ALL, samples: Positions = ALL) -> NDArray[Any]:
+        part = self._cut(genes, samples)
+        if self._is_persisted:
+            return as_matrix(_compute_on_cluster(part)).read()
         # This already runs inside a task, so it must not start more threads.
-        return as_matrix(self._cut(genes, samples).compute(scheduler="synchronous")).read()
+        return as_matrix(part.compute(scheduler="synchronous")).read()
 
     def edges(self, axis: Axis) -> NDArray[np.intp]:
         return np.unique(np.cumsum([0, *self.array.chunks[axis]]))
+
+
+def _compute_on_cluster(array: Any) -> Any:
+    """Fetch part of a persisted array from the workers that hold it."""
+    import distributed
+
+    try:
+        distributed.get_worker()
+    except ValueError:
+        return array.compute()
+    with distributed.worker_client() as client:
+        return client.gather(client.compute(array), direct=True)
 
 
 class _Selection(Matrix):

@@ -1,31 +1,76 @@
 """Runs tasks through Dask: on this machine's threads, or on the active cluster."""
 
+import logging
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 from uuid import uuid4
 
+from fastexpr.engine import cluster
+from fastexpr.engine.blas import single_threaded_blas
+from fastexpr.engine.matrix import Matrix
 from fastexpr.engine.results import FAN_IN
 from fastexpr.engine.settings import current_settings
+from fastexpr.engine.tasks import enter_pass, stop_if_cancelled
+
+__all__ = [
+    "map_items",
+    "parallelism",
+    "progress",
+    "run",
+    "run_each",
+    "run_in_order",
+    "ship",
+    "stop_if_cancelled",
+]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_log = logging.getLogger(__name__)
+
 _PROGRESS_DELAY_SECONDS = 2.0
-_worker = threading.local()
 
 
 def map_items(
-    function: Callable[[Item], Result], items: Iterable[Item], *, label: str = ""
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    label: str = "",
+    reads: Matrix | None = None,
 ) -> list[Result]:
-    """``[function(item) for item in items]`` on this machine's threads."""
-    tasks = [partial(_listed, function, item) for item in items]
-    return run(tasks, _joined, label=label) if tasks else []
+    """``[function(item) for item in items]`` on this machine's threads.
+
+    A function that itself ``reads`` an on-disk matrix goes to the active cluster, as a pass does.
+    """
+    items, shipped = list(items), None
+    if reads is not None and reads.on_disk:
+        function = partial(_with_one_blas_thread, function)
+        shipped = ship(partial(_listed, function), reads, label)
+    work = shipped or partial(_listed, function)
+    return run_each(work, items, _joined, label=label) if items else []
+
+
+def parallelism(matrix: Matrix) -> int:
+    """How many threads would read this matrix: the active cluster's, if it is on disk."""
+    with cluster.sized_for(cluster.active_client() if matrix.on_disk else None):
+        return current_settings().threads
+
+
+def ship(function: Callable[..., Any], matrix: Matrix | None, label: str) -> bytes | None:
+    """A function packed for ``run_each``, if there is a cluster and the function can go there."""
+    if cluster.active_client() is None:
+        return None
+    from fastexpr.engine.shipping import pack
+
+    return pack(function, matrix, label)
 
 
 def run(
@@ -36,59 +81,110 @@ def run(
     portable: bool = False,
     writes: bool = False,
 ) -> Result:
-    """Run the tasks and merge their results in order.
+    """Run the tasks and merge their results in order. ``portable`` ones may go to a cluster."""
+    call = partial(_call, tasks)
+    shipped = ship(call, None, label) if portable else None
+    return run_each(shipped or call, range(len(tasks)), merge, label=label, writes=writes)
 
-    ``portable`` tasks may go to a cluster. Tasks that ``write`` are waited for even after an
-    error or Ctrl-C, so that the caller can clean up behind them.
+
+def run_each(
+    function: Callable[[Item], Result] | bytes,
+    items: Sequence[Item],
+    merge: Callable[[Sequence[Result]], Result],
+    *,
+    label: str,
+    writes: bool = False,
+) -> Result:
+    """Call the function for each item, on the cluster if it was packed, and merge in order.
+
+    Tasks that ``write`` are waited for even after an error or Ctrl-C, so that the caller can
+    clean up behind them.
     """
-    client = _active_client() if portable else None
-    if len(tasks) == 1 and client is None:
-        return tasks[0]()
-    name = f"{label or 'fastexpr'}-{uuid4().hex}".replace(" ", "-")
-    graph: dict[Any, Any] = {(name, 0, i): (task,) for i, task in enumerate(tasks)}
+    with _logged(label, len(items), "the cluster" if isinstance(function, bytes) else "threads"):
+        name = f"{label or 'fastexpr'}-{uuid4().hex}".replace(" ", "-")
+        if isinstance(function, bytes):
+            return merge(_run_on_cluster(name, function, items, merge, label))
+        if len(items) == 1:
+            return function(items[0])
+        return merge(_run_on_threads(name, function, items, merge, label, writes))
+
+
+def run_in_order(
+    function: Callable[[Item], Result], items: Sequence[Item], label: str
+) -> Iterator[Result]:
+    """Call the function for one item after another, on the calling thread."""
+    with _logged(label, len(items), "one thread"), progress(label, len(items)) as advance:
+        for item in items:
+            yield function(item)
+            advance()
+
+
+def _tree(
+    name: str, tasks: Sequence[Any], merge: Callable[..., Any]
+) -> tuple[dict[Any, Any], list[Any]]:
+    """A graph that merges results a few at a time, and its last few keys."""
+    graph: dict[Any, Any] = {(name, 0, i): task for i, task in enumerate(tasks)}
     keys, depth = list(graph), 0
     while len(keys) > FAN_IN:
         depth += 1
         groups = [keys[start : start + FAN_IN] for start in range(0, len(keys), FAN_IN)]
         keys = [(name, depth, i) for i in range(len(groups))]
         graph.update({key: (merge, group) for key, group in zip(keys, groups, strict=True)})
-    if client is not None:
-        return merge(client.get(graph, keys))
+    return graph, keys
+
+
+def _run_on_cluster(
+    name: str, function: bytes, items: Sequence[Any], merge: Callable[..., Any], label: str
+) -> list[Any]:
+    ours = current_settings()
+    settings = replace(ours, threads=1, budget=ours.memory // ours.threads, progress=False)
+    # The function is one node of the graph, so that each worker gets it once, not once per task.
+    shared = f"function-{name}"
+    tasks = [(partial(cluster.run_shipped, name, settings, item=item), shared) for item in items]
+    graph, keys = _tree(name, tasks, merge)
+    graph[shared] = (partial(bytes, function),)
     with progress(label, len(graph)) as advance:
-        return merge(_run_on_threads(graph, keys, advance, writes))
-
-
-def run_in_order(tasks: Sequence[Callable[[], Result]], label: str) -> Iterator[Result]:
-    """Run the tasks one after another on the calling thread."""
-    with progress(label, len(tasks)) as advance:
-        for task in tasks:
-            yield task()
-            advance()
-
-
-def stop_if_cancelled() -> None:
-    """End a task early once its pass has failed or been interrupted."""
-    cancelled = getattr(_worker, "cancelled", None)
-    if cancelled is not None and cancelled.is_set():
-        raise CancelledError
+        shown = None if advance is _stand_still else advance
+        return cluster.compute(cluster.active_client(), name, graph, keys, shown)
 
 
 def _run_on_threads(
-    graph: dict[Any, Any], keys: list[Any], advance: Callable[[], object], wait: bool
+    name: str,
+    function: Callable[[Any], Any],
+    items: Sequence[Any],
+    merge: Callable[..., Any],
+    label: str,
+    wait: bool,
 ) -> Any:
     from dask.local import get_async
 
-    threads = current_settings().threads
-    cancelled = threading.Event()
+    settings, cancelled = current_settings(), threading.Event()
+    inner = replace(settings, progress=False)
+
+    def task(item: Any) -> Any:
+        with enter_pass(inner, cancelled):
+            return function(item)
+
+    graph, keys = _tree(name, [(partial(task, item),) for item in items], merge)
     # A pool per pass costs little, and is safe under nested calls, concurrent calls and forks.
-    pool = ThreadPoolExecutor(threads, "fastexpr", setattr, (_worker, "cancelled", cancelled))
+    pool = ThreadPoolExecutor(settings.threads, "fastexpr")
     try:
-        # Dask is told of twice the threads, so that each has its next task already queued.
-        callbacks = [(None, None, None, lambda *_: advance(), None)]
-        return get_async(pool.submit, 2 * threads, graph, keys, callbacks=callbacks, chunksize=1)
+        with progress(label, len(graph)) as advance:
+            callbacks = [(None, None, None, lambda *_: advance(), None)]
+            # Dask is told of twice the threads, so that each has its next task already queued.
+            slots = 2 * settings.threads
+            return get_async(pool.submit, slots, graph, keys, callbacks=callbacks, chunksize=1)
     finally:
         cancelled.set()
         pool.shutdown(wait=wait, cancel_futures=True)
+
+
+@contextmanager
+def _logged(label: str, n_tasks: int, where: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    if label:
+        _log.info("%s: %d tasks on %s, %.2f s", label, n_tasks, where, time.perf_counter() - start)
 
 
 @contextmanager
@@ -98,7 +194,7 @@ def progress(label: str, total: int) -> Iterator[Callable[[], object]]:
     if wanted is None:
         wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if not wanted:
-        yield lambda: None
+        yield _stand_still
         return
     from tqdm import tqdm
 
@@ -108,13 +204,17 @@ def progress(label: str, total: int) -> Iterator[Callable[[], object]]:
         yield bar.update
 
 
-def _active_client() -> Any:
-    if "distributed" not in sys.modules:
-        return None
-    try:
-        return sys.modules["distributed"].default_client()
-    except ValueError:
-        return None
+def _stand_still() -> None:
+    return None
+
+
+def _call(tasks: Sequence[Callable[[], Result]], position: int) -> Result:
+    return tasks[position]()
+
+
+def _with_one_blas_thread(function: Callable[[Item], Result], item: Item) -> Result:
+    with single_threaded_blas():
+        return function(item)
 
 
 def _listed(function: Callable[[Item], Result], item: Item) -> list[Result]:

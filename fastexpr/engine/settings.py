@@ -4,9 +4,14 @@ import os
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from numbers import Integral
+from pathlib import Path
+from typing import Any
 
 from fastexpr.errors import InputError
+from fastexpr.files import PathLike, check_scratch
 
 _MEMORY_PER_THREAD = 512 * 2**20
 _MIN_MEMORY = 2**20
@@ -20,11 +25,13 @@ class Settings:
     threads: int
     budget: int | None = None
     progress: bool | None = None
+    scratch: str | None = None
 
     @property
     def memory(self) -> int:
         """Bytes of working memory for all threads together."""
-        return self.budget or _MEMORY_PER_THREAD * self.threads
+        # The other half is for the interpreter, the tables and the results.
+        return self.budget or min(_MEMORY_PER_THREAD * self.threads, _memory_limit() // 2)
 
 
 _configured: ContextVar[Settings | None] = ContextVar("fastexpr_settings", default=None)
@@ -32,23 +39,31 @@ _configured: ContextVar[Settings | None] = ContextVar("fastexpr_settings", defau
 
 def current_settings() -> Settings:
     """The settings of the calling thread."""
-    return _configured.get() or Settings(threads=_usable_cpus())
+    return _configured.get() or Settings(threads=_usable_cpus(_affinity()))
 
 
 def configure(
-    *, threads: int | None = None, memory: int | str | None = None, progress: bool | None = None
+    *,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    progress: bool | None = None,
+    scratch: PathLike | None = None,
 ) -> ExitStack:
     """Set the resources for a ``with`` block or, called on its own, for the rest of this thread.
 
     Parameters
     ----------
     threads
-        Worker threads. The default is every CPU that the process may use.
+        Worker threads. The default is every CPU that affinity and a container's quota allow.
     memory
-        Working memory, in bytes or as text such as ``"4GB"``; 512 MiB per thread by default.
-        It does not count matrices that are themselves held in memory.
+        Working memory, in bytes or as text such as ``"4GB"``; 512 MiB per thread by default,
+        up to half of what the machine or container has. It does not count matrices that are
+        themselves held in memory.
     progress
         Whether long passes show a bar. By default they do on a terminal or in a notebook.
+    scratch
+        A folder or ``s3://`` prefix for temporary stores. By default they go to ``TMPDIR`` or,
+        with a cluster, beside the input's store, which the workers can reach.
 
     Examples
     --------
@@ -65,9 +80,15 @@ def configure(
         threads=int(threads or old.threads),
         budget=old.budget if memory is None else _parse_memory(memory),
         progress=old.progress if progress is None else progress,
+        scratch=old.scratch if scratch is None else check_scratch(scratch),
     )
+    return applied(new)
+
+
+def applied(settings: Settings) -> ExitStack:
+    """Put settings in force on this thread, until the result is closed."""
     restore = ExitStack()
-    restore.callback(_configured.reset, _configured.set(new))
+    restore.callback(_configured.reset, _configured.set(settings))
     return restore
 
 
@@ -83,7 +104,23 @@ def _parse_memory(memory: int | str) -> int:
     return size
 
 
-def _usable_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def _affinity() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+
+
+@cache
+def _usable_cpus(affinity: int) -> int:
+    """The count takes reading files, so it is repeated only if the affinity has changed."""
+    from dask.system import cpu_count
+
+    return cpu_count()
+
+
+@cache
+def _memory_limit() -> int:
+    """The least of the machine's memory, the cgroup's limit and the limit on resident size."""
+    # distributed.system stands alone, and importing its whole package would slow every start.
+    package: Any = find_spec("distributed")
+    spec: Any = spec_from_file_location("system", Path(package.origin).with_name("system.py"))
+    spec.loader.exec_module(system := module_from_spec(spec))
+    return system.memory_limit()

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fastexpr.engine import plan
+from fastexpr.engine import cluster, plan
 from fastexpr.engine.blas import single_threaded_blas
 from fastexpr.engine.matrix import ALL, GENES, SAMPLES, Axis, Matrix, Target
 from fastexpr.engine.results import finish, merge, merge_stream
-from fastexpr.engine.scheduler import run, run_in_order, stop_if_cancelled
+from fastexpr.engine.scheduler import run_each, run_in_order, ship, stop_if_cancelled
 
 # Fewer rows than this would use only part of each cache line when a block is transposed.
 _MIN_ROWS = 8
@@ -43,6 +43,7 @@ def walk(
     min_rows: int = _MIN_ROWS,
     extra_cells: int = 0,
     in_order: bool = False,
+    local: bool = False,
 ) -> Any:
     """Call ``function(span, *blocks)`` for consecutive spans of genes or of samples.
 
@@ -65,6 +66,8 @@ def walk(
         copies of the row.
     in_order
         Visit the blocks one after another on the calling thread, for a function that keeps state.
+    local
+        Never use a cluster, because the results are as large as the matrix.
     """
     length = matrices[0].shape[axis]
     row_cells = max(1, sum(matrix.shape[1 - axis] for matrix in matrices))
@@ -73,7 +76,8 @@ def walk(
     if length == 0:
         empty = [np.empty((0, matrix.shape[1 - axis])) for matrix in matrices]
         return None if into else finish(function(slice(0, 0), *empty))
-    return finish(_run_strips(axis, work, matrices, into, row_cells, rows, label, in_order))
+    merged = _run_strips(axis, work, matrices, into, row_cells, rows, label, in_order, local)
+    return finish(merged)
 
 
 map_genes = partial(walk, GENES)
@@ -96,18 +100,24 @@ def _run_strips(
     rows_per_block: int,
     label: str,
     in_order: bool = False,
+    local: bool = False,
 ) -> Any:
-    first = matrices[0]
-    write_edges = into.edges(axis) if into else None
-    spans = plan.plan_strips(
-        first.shape[axis], row_cells, rows_per_block, first.edges(axis), write_edges
-    )
-    tasks = [partial(_strip_task, axis, work, matrices, into, span) for span in spans]
-    portable = first.on_disk and (into is None or into.on_disk)
-    with single_threaded_blas():
+    first, task = matrices[0], partial(_strip_task, axis, work, matrices, into)
+    # A pass that walks its result has only a stand-in to read, and its function reads the rest.
+    stored = into.on_disk and (first.on_disk or _is_blank(first)) if into else first.on_disk
+    shipped = ship(task, first, label) if stored and not (in_order or local) else None
+    with single_threaded_blas(), cluster.sized_for(shipped and cluster.active_client()):
+        write_edges = into.edges(axis) if into else None
+        spans = plan.plan_strips(
+            first.shape[axis], row_cells, rows_per_block, first.edges(axis), write_edges
+        )
         if in_order:
-            return merge_stream(run_in_order(tasks, label))
-        return run(tasks, merge, label=label, portable=portable, writes=into is not None)
+            return merge_stream(run_in_order(task, spans, label))
+        return run_each(shipped or task, spans, merge, label=label, writes=into is not None)
+
+
+def _is_blank(matrix: Matrix) -> bool:
+    return getattr(getattr(matrix, "array", None), "strides", None) == (0, 0)
 
 
 def _strip_task(

@@ -12,7 +12,7 @@ import pandas as pd
 from fastexpr import engine
 from fastexpr.dataset import Dataset
 from fastexpr.errors import InputError
-from fastexpr.files import PathLike, atomic_file, check_folder
+from fastexpr.files import PathLike, atomic_file, check_folder, s3_address
 from fastexpr.io import cells
 from fastexpr.io.request import Parsed, optional
 from fastexpr.io.sources import stands_for
@@ -57,6 +57,8 @@ def check_output(
         from fastexpr import store
 
         return store.check_output(path, overwrite, inputs)
+    if s3_address(path):
+        raise InputError(f"Cannot write {path}: only a matrix, as a .zarr store, can go to S3.")
     text = [*_DELIMITERS, *[".gct"] * matrix]
     compressed = without_compression(file.name) != file.name
     if suffix not in (text if compressed else [*text, *_LIBRARIES]):
@@ -115,7 +117,7 @@ def write_parts(
 
 def write_dataset(data: Dataset, path: PathLike, overwrite: bool) -> None:
     """Save a dataset, strip by strip."""
-    from fastexpr.store.safety import source_of
+    from fastexpr.store.location import source_of
 
     suffix = suffix_of(Path(path))
     sources = [source.root for source in map(source_of, (data.matrix, data.lengths)) if source]

@@ -12,7 +12,7 @@ import pandas as pd
 from fastexpr import engine
 from fastexpr.dataset import Dataset
 from fastexpr.errors import InputError, listing, require_choice
-from fastexpr.files import PathLike, reporting_full_disk
+from fastexpr.files import PathLike, reporting_full_disk, s3_address
 from fastexpr.io import gct, geo, miniml, per_sample
 from fastexpr.io.delimited import collect
 from fastexpr.io.excel import open_sheet
@@ -116,10 +116,13 @@ def read(
     request.samples = sample_table.frame
     with ExitStack() as stack, reporting_full_disk(store or "a working file"):
         skipped = [item for item in (samples, genes, tx2gene) if _is_path(item)]
-        files = expand(sources, stack, skipped)
+        remote = len(sources) == 1 and s3_address(sources[0])
+        files: list[Any] = [remote] if remote else expand(sources, stack, skipped)
         if names is not None and len(names) != len(files):
             raise InputError(f"{len(names)} samples are named, but there are {len(files)} files.")
-        if len(files) > 1 or names is not None:
+        if remote:
+            parsed = _open_remote_store(remote)
+        elif len(files) > 1 or names is not None:
             parsed = per_sample.read_per_sample(files, names, request)
         else:
             parsed = _read_file(files[0], request, stack)
@@ -155,6 +158,8 @@ def read_samples(
     {'007': {'dose': 0.5, 'group': 'treated'}, '012': {'dose': 1.25, 'group': 'control'}}
     """
     require_choice("decimal", decimal, [".", ",", None])
+    if address := s3_address(path):
+        return _open_remote_store(address).samples
     table, is_text = read_table(existing(path), sheet)
     if not is_text:
         return table
@@ -253,7 +258,18 @@ def _read_text(text: Text, path: Path | None, request: Request) -> Parsed:
     return collect(text.name, columns, read_rows(text, columns), request)[0]
 
 
-def _open_store(path: Path) -> Parsed | None:
+def _open_remote_store(address: str) -> Parsed:
+    from fastexpr.store import is_store
+
+    if not is_store(address) or (stored := _open_store(address)) is None:
+        raise FileNotFoundError(
+            f"There is no complete fastexpr store at {address}. Other formats must be downloaded "
+            "first."
+        )
+    return stored
+
+
+def _open_store(path: PathLike) -> Parsed | None:
     """Our own store, or None for other people's Zarr."""
     from fastexpr import store
 

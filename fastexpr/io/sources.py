@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 
 from fastexpr.errors import InputError, listing, suggestion
-from fastexpr.files import PathLike
+from fastexpr.files import PathLike, s3_address
 from fastexpr.io.text import decompressing, open_bytes, suffix_of, without_compression
 
 # A quantifier's folder holds logs and several kinds of result. The first kind present is read.
@@ -57,7 +57,7 @@ def existing(path: PathLike) -> Path:
     file = Path(path).expanduser()
     if file.exists():
         return file
-    if "://" in str(path):
+    if s3_address(path) or "://" in str(path):
         raise InputError(f"{path} is an address. Download the file first.")
     from fastexpr.store import is_store
 
@@ -75,7 +75,7 @@ def expand(
     files = []
     for name in names:
         path = Path(name).expanduser()
-        if path.exists() or not re.search(r"[*?[]", str(name)):
+        if s3_address(name) or path.exists() or not re.search(r"[*?[]", str(name)):
             matches = [existing(name)]
         else:
             found = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207

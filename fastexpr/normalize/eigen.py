@@ -180,14 +180,17 @@ def _lanczos(
 
 def _gram(rows: Rows, dtype: np.dtype[Any]) -> NDArray[Any]:
     """The lower triangle of X'X. Each thread adds to a single copy, so that memory is bounded."""
-    matrix, axis, threads = rows.matrix, rows.axis, engine.current_settings().threads
+    matrix, axis, threads = rows.matrix, rows.axis, engine.parallelism(rows.matrix)
+    # A cluster may have more threads than there is room for their copies here.
+    room = engine.current_settings().memory // 2 // (dtype.itemsize * rows.width**2)
+    threads = max(1, min(threads, room))
     step = plan.block_rows(rows.width, plan.BLOCK_CELLS // 4, 8)
     strips = plan.plan_strips(matrix.shape[axis], rows.width, step, matrix.edges(axis), None)
     shares = [strips[thread::threads] for thread in range(min(threads, len(strips)))]
     _rank_update(dtype)  # Loads SciPy's BLAS, which can only be limited once it is loaded.
     add_up = partial(_add_up, rows, dtype, step)
     with engine.single_threaded_blas():
-        gram, *others = engine.map_items(add_up, shares, label="Covariances")
+        gram, *others = engine.map_items(add_up, shares, label="Covariances", reads=matrix)
     for other in others:
         gram += other
     return gram

@@ -1,7 +1,10 @@
 """What a store holds, and the order of writing that makes it all or nothing."""
 
 import json
+import logging
+import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 from uuid import uuid4
 
@@ -11,12 +14,15 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from fastexpr import engine
+from fastexpr.engine.cluster import active_client
 from fastexpr.errors import InputError
 from fastexpr.files import PathLike
 from fastexpr.scale import SCALES, Scale
 from fastexpr.store.frames import encoding, read_frame, write_frame
-from fastexpr.store.location import Location, StoreError
-from fastexpr.store.tiles import COMPRESSION_LEVEL, ROOT_KEY, Tiles, damaged
+from fastexpr.store.location import ROOT_KEY, Location, StoreError, source_of
+from fastexpr.store.tiles import COMPRESSION_LEVEL, Tiles, damaged
+
+_log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 #: The type of an array, and the function that writes it.
@@ -62,24 +68,36 @@ def create(
     fillings = {_MATRIX: matrix} | ({_LENGTHS: lengths} if lengths else {})
     with location.staged(overwrite) as draft:
         arrays = {name: _blank(draft, name, shape, fillings[name][0]) for name in fillings}
-        checksums = {}
-        for key, data in _small_files(arrays, samples, genes).items():
-            draft.put(key, data)
-            checksums[key] = google_crc32c.value(data)
+        files = _small_files(arrays, samples, genes)
+        draft.put_all(files.items())
+        checksums = {key: google_crc32c.value(data) for key, data in files.items()}
         for name, (_, fill) in fillings.items():
             fill(arrays[name])
         draft.put(ROOT_KEY, stamp := _root_metadata(scale, checksums))
+    _log.info("Wrote %s: %d genes x %d samples", location, *shape)
     for array in arrays.values():
         array.location, array.stamp = location, stamp
     return Contents(arrays[_MATRIX], samples, genes, scale, arrays.get(_LENGTHS))
 
 
-def temporary(shape: tuple[int, int], matrix: Filling) -> engine.Matrix:
-    """A matrix on disk, removed once nothing refers to it."""
+def temporary(
+    shape: tuple[int, int], matrix: Filling, source: engine.Matrix | None = None
+) -> engine.Matrix:
+    """A matrix on disk that is made from ``source``, and removed once nothing refers to it."""
     dtype, fill = matrix
-    array = _blank(Location.temporary(), _MATRIX, shape, dtype)
+    array = _blank(_temporary_location(source), _MATRIX, shape, dtype)
+    _log.debug("A temporary store is in %s", array.location)
     fill(array)
     return array
+
+
+def _temporary_location(source: engine.Matrix | None) -> Location:
+    scratch = engine.current_settings().scratch
+    # Workers on other machines have their own TMPDIR, but they do reach the input.
+    if scratch is None and active_client() is not None and (home := source_of(source)):
+        with suppress(OSError):
+            return home.parent().temporary()
+    return Location.of(scratch or tempfile.gettempdir()).temporary()
 
 
 def load(path: PathLike) -> Contents:
@@ -100,8 +118,8 @@ def load(path: PathLike) -> Contents:
     if ours.pop("checksum", None) != _checksum(ours) or ours["scale"] not in (None, *SCALES):
         raise damaged(location, ROOT_KEY, missing=False)
     files = {ROOT_KEY: stamp}
-    for key, checksum in ours["files"].items():
-        data = location.get(key)
+    fetched = location.get_all(ours["files"])
+    for (key, checksum), data in zip(ours["files"].items(), fetched, strict=True):
         if data is None or google_crc32c.value(data) != checksum:
             raise damaged(location, key, missing=data is None)
         files[key] = data

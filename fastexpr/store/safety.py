@@ -6,10 +6,10 @@ from fastexpr.engine import Matrix
 from fastexpr.errors import InputError, listing
 from fastexpr.files import PathLike
 from fastexpr.store.layout import is_store
-from fastexpr.store.location import Location
+from fastexpr.store.location import PARTS, ROOT_KEY, Location, source_of
 
 # A store's own parts, and what Windows leaves in any folder.
-_DISPOSABLE = ("X", "layers", "obs", "var", "zarr.json", "Thumbs.db", "desktop.ini")
+_DISPOSABLE = (*PARTS, ROOT_KEY, "Thumbs.db", "desktop.ini")
 
 
 def check_output(
@@ -40,14 +40,3 @@ def check_output(
             f"The store {path} also holds {listing(added)}, which would be lost with it. "
             "Move that out, or choose another path."
         )
-
-
-def source_of(source: Matrix | PathLike | None) -> Location | None:
-    """Where a matrix, or the matrix that it is a view of, is read from."""
-    if not isinstance(source, Matrix):
-        return None if source is None else Location.of(source)
-    while hasattr(source, "parent"):
-        source = source.parent
-    # The second form is a Zarr array that the user opened.
-    folder = getattr(getattr(getattr(source, "array", None), "store", None), "root", None)
-    return getattr(source, "location", folder and Location.of(folder))

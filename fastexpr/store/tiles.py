@@ -18,9 +18,8 @@ from numpy.typing import NDArray
 
 from fastexpr.engine.matrix import ALL, GENES, Axis, Matrix, Positions, regular_edges
 from fastexpr.engine.scheduler import run
-from fastexpr.store.location import Location, StoreError
+from fastexpr.store.location import ROOT_KEY, Location, StoreError
 
-ROOT_KEY = "zarr.json"
 COMPRESSION_LEVEL = 5
 
 _COMPRESSED = Blosc("lz4", COMPRESSION_LEVEL, Blosc.SHUFFLE)
@@ -52,10 +51,12 @@ class Tiles(Matrix):
         n_rows, row_parts = _by_tile(genes, self.shape[0], self.tile[0])
         n_columns, column_parts = _by_tile(samples, self.shape[1], self.tile[1])
         values, tile = np.empty((n_rows, n_columns), self.dtype), np.empty(self.tile, self.dtype)
+        keys = [self._key(row[0], column[0]) for row in row_parts for column in column_parts]
         try:
-            for row, rows, rows_out in row_parts:
-                for column, columns, columns_out in column_parts:
-                    self._load(row, column, tile)
+            fetched = zip(keys, self.location.get_all(keys), strict=True)
+            for _, rows, rows_out in row_parts:
+                for _, columns, columns_out in column_parts:
+                    self._decode(*next(fetched), tile)
                     part = tile[rows]
                     part = part[:, columns] if isinstance(columns, slice) else part.take(columns, 1)
                     if isinstance(rows_out, slice) or isinstance(columns_out, slice):
@@ -65,7 +66,8 @@ class Tiles(Matrix):
         finally:
             if self.stamp is not None and self.location.get(ROOT_KEY) != self.stamp:
                 raise StoreError(
-                    f"{self.location} was replaced or removed after it was opened. Read it again."
+                    f"{self.location} was replaced or removed after it was opened, or is not "
+                    "shared with the machine that reads it. Read it again."
                 )
         return values
 
@@ -97,6 +99,11 @@ class Tiles(Matrix):
         run(tasks, lambda _: None, label="Writing", writes=True)
 
     def _save_all(self, values: NDArray[Any], top: int, left: int) -> None:
+        self.location.put_all(self._encode_all(values, top, left))
+
+    def _encode_all(
+        self, values: NDArray[Any], top: int, left: int
+    ) -> Iterator[tuple[str, bytes, bytes]]:
         (height, width), tile = self.tile, np.empty(self.tile, self.dtype)
         for row in range(0, values.shape[0], height):
             for column in range(0, values.shape[1], width):
@@ -104,15 +111,15 @@ class Tiles(Matrix):
                 if part.shape != self.tile:
                     tile.fill(0)
                 tile[: part.shape[0], : part.shape[1]] = part
-                self._save((top + row) // height, (left + column) // width, tile)
+                data = (_COMPRESSED if _compresses(tile) else _VERBATIM).encode(tile)
+                checksum = google_crc32c.value(data).to_bytes(4, "little")
+                yield self._key((top + row) // height, (left + column) // width), data, checksum
 
     def _key(self, row: int, column: int) -> str:
         # On disk the array is samples x genes, as AnnData requires.
         return f"{self.name}/c/{column}/{row}"
 
-    def _load(self, row: int, column: int, tile: NDArray[Any]) -> None:
-        key = self._key(row, column)
-        data = self.location.get(key)
+    def _decode(self, key: str, data: bytes | None, tile: NDArray[Any]) -> None:
         if data is None or len(data) <= 4 or google_crc32c.value(data) != _INTACT:
             raise damaged(self.location, key, data is None)
         # Blosc's header gives the decoded size, which differs in a chunk from another store.
@@ -120,14 +127,11 @@ class Tiles(Matrix):
             raise damaged(self.location, key, missing=False)
         _COMPRESSED.decode(memoryview(data)[:-4], tile)
 
-    def _save(self, row: int, column: int, tile: NDArray[Any]) -> None:
-        data = (_COMPRESSED if _compresses(tile) else _VERBATIM).encode(tile)
-        checksum = google_crc32c.value(data).to_bytes(4, "little")
-        self.location.put(self._key(row, column), data, checksum)
-
 
 def damaged(location: Location, key: str, missing: bool) -> StoreError:
     """The error for a part of a store that is absent or fails its checksum."""
+    if missing and not location.is_taken():
+        return StoreError(f"{location} is gone, or is not shared with the machine that reads it.")
     return StoreError(
         f"The store {location} is damaged: {key} {'is missing' if missing else 'has changed'}. "
         "Restore it from a copy, or make it again from its source."

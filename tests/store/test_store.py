@@ -16,7 +16,7 @@ import pytest
 import fastexpr as fx
 from fastexpr import engine
 from fastexpr.store import StoreError
-from fastexpr.store.location import Location
+from fastexpr.store.folder import Folder
 
 
 def dataset(seed=0, shape=(700, 300), dtype=np.int32, **options):
@@ -170,7 +170,7 @@ def test_a_dataset_notices_that_its_store_was_replaced(path):
 
 @pytest.mark.parametrize("room", [0, 12, 30])
 def test_a_full_disk_leaves_the_old_store(path, monkeypatch, room):
-    put, files = Location.put, iter(range(room))
+    put, files = Folder.put, iter(range(room))
 
     def put_while_there_is_room(self, key, *parts):
         if next(files, None) is None:
@@ -178,7 +178,7 @@ def test_a_full_disk_leaves_the_old_store(path, monkeypatch, room):
             raise OSError(errno.ENOSPC, "No space left on device")
         put(self, key, *parts)
 
-    monkeypatch.setattr(Location, "put", put_while_there_is_room)
+    monkeypatch.setattr(Folder, "put", put_while_there_is_room)
     with pytest.raises(OSError, match=r"Cannot write .*data.zarr: No space"):
         dataset(1).write(path, overwrite=True)
     assert_only_the_old_store(path)
@@ -187,7 +187,7 @@ def test_a_full_disk_leaves_the_old_store(path, monkeypatch, room):
 KILLED = """
 import os, signal, sys, numpy, fastexpr as fx
 from pathlib import Path
-from fastexpr.store.location import Location
+from fastexpr.store.folder import Folder
 owner, name, suffix = {moment}
 original = getattr(owner, name)
 def dying(self, key, *rest):
@@ -200,7 +200,7 @@ fx.Dataset(numpy.ones((2000, 600))).write(sys.argv[1], overwrite=True)
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
-@pytest.mark.parametrize("moment", ["Location, 'put', 'X/c/1/1'", "Path, 'rename', '.replaced'"])
+@pytest.mark.parametrize("moment", ["Folder, 'put', 'X/c/1/1'", "Path, 'rename', '.replaced'"])
 def test_a_killed_writer_leaves_the_old_store(path, moment):
     done = subprocess.run([sys.executable, "-c", KILLED.format(moment=moment), path])
     assert done.returncode == -signal.SIGKILL
@@ -224,14 +224,14 @@ def test_a_disk_that_fills_during_an_import_leaves_the_old_store(
     path, tmp_path_factory, monkeypatch
 ):
     dataset(1).write(source := tmp_path_factory.mktemp("source") / "counts.tsv")
-    put = Location.put
+    put = Folder.put
 
     def put_early_tiles(self, key, *parts):
         if key == "X/c/1/1":
             raise OSError(errno.ENOSPC, "No space")
         put(self, key, *parts)
 
-    monkeypatch.setattr(Location, "put", put_early_tiles)
+    monkeypatch.setattr(Folder, "put", put_early_tiles)
     with pytest.raises(OSError, match=r"Cannot write .*data.zarr: No space"):
         fx.read(source, store=path, overwrite=True)
     assert_only_the_old_store(path)

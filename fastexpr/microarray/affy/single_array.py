@@ -34,7 +34,8 @@ class DetectionCalls(Dataset):
     @property
     def calls(self) -> pd.DataFrame:
         """``"P"`` (present), ``"M"`` (marginal) or ``"A"`` (absent), as categorical columns."""
-        codes = engine.map_samples(partial(_codes, self.cutoffs), self.matrix, label="Calling")
+        work = partial(_codes, self.cutoffs)
+        codes = engine.map_samples(work, self.matrix, label="Calling", local=True)
         kinds = pd.CategoricalDtype(["A", "M", "P"], ordered=True)
         columns = (pd.Categorical.from_codes(array, dtype=kinds) for array in codes)
         return pd.DataFrame(dict(zip(self.samples.index, columns, strict=True)), self.genes.index)
