@@ -3,6 +3,9 @@
 from typing import TYPE_CHECKING
 
 from fastexpr.explore import classify
+from fastexpr.explore.k_means import KMeans, figure_of_merit, kmeans
+from fastexpr.explore.maps import SOM, som
+from fastexpr.explore.networks import coexpression
 from fastexpr.explore.pairwise import correlation, distances
 from fastexpr.explore.principal_components import PCA, pca
 from fastexpr.explore.silhouettes import silhouette
@@ -13,7 +16,21 @@ if TYPE_CHECKING:
     from fastexpr.explore.classify.ranking import rank_genes
     from fastexpr.explore.classify.validation import CrossValidation, cross_validate
 
-__all__ = ["PCA", "Tree", "correlation", "distances", "hierarchical", "pca", "silhouette"]
+__all__ = [
+    "PCA",
+    "SOM",
+    "KMeans",
+    "Tree",
+    "coexpression",
+    "correlation",
+    "distances",
+    "figure_of_merit",
+    "hierarchical",
+    "kmeans",
+    "pca",
+    "silhouette",
+    "som",
+]
 __all__ += ["CrossValidation", "GeneSelector", "WeightedVoting", "cross_validate", "rank_genes"]
 
 __getattr__ = classify.export

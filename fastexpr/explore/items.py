@@ -63,7 +63,7 @@ class Items:
     def feature_ids(self, data: Dataset) -> pd.Index:
         return replace(self, axis=self.across).ids(data)
 
-    def read(self, items: slice = ALL, features: slice = ALL) -> NDArray[Any]:
+    def read(self, items: engine.Positions = ALL, features: slice = ALL) -> NDArray[Any]:
         """(items, features), in any layout and type, and not to be changed."""
         if self.axis == engine.GENES:
             return self.matrix.read(items, features)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal, overload
 
-import numpy as np
 import pandas as pd
 
 from fastexpr import engine
@@ -13,7 +12,7 @@ from fastexpr.engine import plan
 from fastexpr.errors import listing, require_choice, warn
 from fastexpr.explore.items import Between, fewer, require_memory
 from fastexpr.explore.metrics import CORRELATIONS, METRICS, Metric, Pairs, checked_items
-from fastexpr.explore.tiling import item_bands, map_tiles, upper_tiles
+from fastexpr.explore.tiling import item_bands, map_tiles, whole_matrix
 from fastexpr.files import PathLike
 from fastexpr_kernels.jit import Floats
 
@@ -143,12 +142,7 @@ def _square(
         return data.derive(
             fill, scale="unknown", store=store, genes=table, samples=table, overwrite=overwrite
         )
-    values = np.empty((n, n))
-    for rows, columns, tile in upper_tiles(pairs, work, "Comparing"):
-        values[rows, columns] = tile
-        if rows != columns:
-            values[columns, rows] = tile.T
-    return pd.DataFrame(values, ids, ids[:], copy=False)
+    return pd.DataFrame(whole_matrix(pairs, work), ids, ids[:], copy=False)
 
 
 def _fill_strips(pairs: Pairs, work: _Work, target: engine.Target) -> None:

@@ -6,9 +6,12 @@ from functools import partial
 from itertools import chain, combinations
 from typing import Any, TypeVar
 
+import numpy as np
+
 from fastexpr import engine
 from fastexpr.engine.scheduler import progress, run
 from fastexpr.explore.metrics import Pairs, bands
+from fastexpr_kernels.jit import Floats
 
 Result = TypeVar("Result")
 
@@ -34,6 +37,16 @@ def item_bands(pairs: Pairs) -> list[slice]:
         # With b bands there is the work of b * b / 2 whole tiles, and each thread needs one.
         side = min(side, math.ceil(len(items) / math.sqrt(2 * engine.current_settings().threads)))
     return bands(items.matrix, items.axis, max(1, side))
+
+
+def whole_matrix(pairs: Pairs, work: Callable[[int, slice, slice], Floats]) -> Floats:
+    """The tiles put together, for a caller that knows that they fit."""
+    values = np.empty((len(pairs), len(pairs)))
+    for rows, columns, tile in upper_tiles(pairs, work, "Comparing"):
+        values[rows, columns] = tile
+        if rows != columns:
+            values[columns, rows] = tile.T
+    return values
 
 
 def upper_tiles(

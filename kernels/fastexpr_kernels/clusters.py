@@ -89,3 +89,12 @@ def add_by_cluster(block: Floats, clusters: Ints, sums: Floats) -> None:
     for i in range(len(block)):
         for j in range(len(clusters)):
             sums[i, np.uint64(clusters[j])] += block[i, j]
+
+
+@kernel
+def add_to_rows(block: Floats, clusters: Ints, sums: Floats) -> None:
+    """Add each row of the block to the row of ``sums`` that ``clusters`` names."""
+    for i in range(len(block)):
+        row, total = block[i], sums[clusters[i]]
+        for j in range(len(row)):
+            total[j] += row[j]
