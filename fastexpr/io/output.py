@@ -68,18 +68,23 @@ def check_output(
         )
     if suffix in _LIBRARIES:
         optional(*_LIBRARIES[suffix], f"Writing {suffix}")
+    return check_file(path, overwrite, inputs)
+
+
+def check_file(path: PathLike, overwrite: bool, inputs: Iterable[PathLike | None]) -> None:
+    """``check_output`` for a file of any format."""
+    file = Path(path).expanduser()
     check_folder(file)
     if file.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder.")
     if not file.exists():
-        return None
+        return
     if any(stands_for(source, file) for source in inputs if source is not None):
         raise InputError(f"Cannot write {path}: it would replace the input.")
     if not overwrite:
         raise FileExistsError(
             f"{path} already exists. Choose another path, or pass overwrite=True."
         )
-    return None
 
 
 def write_table(frame: pd.DataFrame, path: PathLike, *, overwrite: bool = True) -> None:
