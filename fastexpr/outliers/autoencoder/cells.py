@@ -1,9 +1,11 @@
 """What a fitted model says about single counts. Blocks here are samples x genes."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from fastexpr import engine
 from fastexpr.engine import Positions
 from fastexpr.outliers.autoencoder.encoder import Encoder
 from fastexpr_kernels import nb_robust, student
@@ -39,11 +41,19 @@ class Placed(NamedTuple):
     errors: Floats
     #: 1 if the model was fitted to this sample, else 0.
     inside: Floats
+    #: About the log of the noise.
+    information: Floats
 
 
 def take(table: Table, rows: Positions) -> Table:
     """Some rows of each field of a named tuple."""
     return type(table)(*(field[rows] for field in table))
+
+
+def map_samples(work: Callable[..., Any], counts: engine.Matrix, dimension: int, label: str) -> Any:
+    """A pass whose blocks repay reading every gene's coefficients, with room for many copies."""
+    rows, scratch = 4 + dimension // 2, 4 * counts.shape[0]
+    return engine.map_samples(work, counts, label=label, min_rows=rows, extra_cells=scratch)
 
 
 def offsets(encoder: Encoder, samples: Placed, counts: Floats) -> Floats:
@@ -65,7 +75,7 @@ class Cells:
     """Each count of a block beside what all other counts lead one to expect of it."""
 
     def __init__(self, encoder: Encoder, decoder: Decoder, samples: Placed, counts: Floats) -> None:
-        self.decoder, self.counts = decoder, counts
+        self.decoder, self.samples, self.counts = decoder, samples, counts
         self._fit = (
             counts.ravel(),
             log_means(encoder, decoder, samples, counts).ravel(),
@@ -94,12 +104,13 @@ class Cells:
         counts, fitted, dispersions, errors, inside = self._fit
         dispersions, errors = dispersions.copy(), errors.copy()
         information = np.tile(self.decoder.information, len(self.counts))
+        of_samples = self.samples.information.repeat(self.counts.shape[1])
         nb_robust.dispersions_without(counts, fitted, dispersions, errors, inside, information)
         sizes = 1 / dispersions
         means, widening = nb_robust.concede_errors(counts, self._expected.ravel(), sizes, errors)
         scores = ndtri_exp(np.minimum(log_mid_tails(counts, means, sizes)[0], -1e-16)) * widening
         # Only the part of the variance that is not Poisson's had to be estimated.
         between = (2 * means + counts) / 3
-        df = 2 * information * (1 + sizes / between) ** 2
+        df = 2 / (1 / information + 1 / of_samples) * (1 + sizes / between) ** 2
         p_values = student.two_sided_t(scores, df.clip(student.FEWEST_DF, student.MOST_DF))
         return np.maximum(p_values, np.finfo(float).tiny).reshape(self.counts.shape)

@@ -7,7 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastexpr import engine
-from fastexpr.outliers.autoencoder.cells import Cells, Decoder, Placed, log_means, offsets, take
+from fastexpr.outliers.autoencoder.cells import (
+    Cells,
+    Decoder,
+    Placed,
+    log_means,
+    map_samples,
+    offsets,
+    take,
+)
 from fastexpr.outliers.autoencoder.encoder import Encoder
 from fastexpr.stats.lowess import lowess
 from fastexpr_kernels import nb_robust
@@ -49,12 +57,18 @@ def fit_decoder(
         samples = samples._replace(errors=sample_errors(covariance, samples))
         last = number == len(_TURNS)
         work = partial(_fit_genes, encoder, decoder, samples, prior, turns, last)
-        decoder = engine.map_genes(work, counts, label="Fitting genes", block_cells=_BLOCK_CELLS)
+        decoder = engine.map_genes(
+            work,
+            counts,
+            label="Fitting genes",
+            block_cells=_BLOCK_CELLS,
+            min_rows=8 + len(gram) // 2,
+            extra_cells=counts.shape[1],
+        )
         if last:
             break
-        noise = engine.map_samples(
-            partial(_fit_samples, encoder, decoder, samples), counts, label="Sample noise"
-        )
+        work = partial(_fit_samples, encoder, decoder, samples)
+        noise = map_samples(work, counts, len(gram) - 1, "Sample noise")
         typical = np.median(noise)
         samples = samples._replace(noise=noise / typical)
         decoder = decoder._replace(dispersions=decoder.dispersions * typical)
@@ -79,6 +93,14 @@ def sample_noise(
     slopes = partial(nb_robust.dispersion_slopes, counts, fitted)
     rest = decoder.dispersions, samples.errors, decoder.errors, inside
     return _scoring(lambda at: slopes(at, *rest), noise, prior, steps, NOISE)[0]
+
+
+def noise_information(decoder: Decoder, samples: Placed) -> Floats:
+    """About how much the genes tell of each sample's log noise."""
+    odds = np.exp(decoder.coefficients[:, 0]) * decoder.dispersions
+    odds = np.outer(samples.size_factors * samples.noise, odds)
+    shares = odds / (1 + odds)
+    return _dots(shares, shares) / 2 + _NOISE_INFORMATION
 
 
 def _fit_samples(

@@ -16,7 +16,7 @@ MOST_DIMENSIONS = 256
 _FIRST_TRY = 32
 _ROUNDS, _ENCODING_STEPS = 3, 4
 # Enough for choosing the dimension.
-_ROUGH = 1e-2
+_ROUGH = 3e-2
 _LEAST_SPREAD, _LEAST_SAMPLE_SPREAD = 0.01, 0.7
 # A gene's weight also counts this share of its explained variance, so that none takes over.
 _EXPLAINED_SHARE = 0.02
@@ -60,6 +60,8 @@ class _Cleaner:
     sample_spreads: Floats
     loadings: Floats
     gene_spreads: Floats
+    #: What each gene is divided by.
+    scales: Floats
 
     def residuals(self, genes: slice, counts: Floats) -> tuple[Floats, Floats]:
         fitted = self.loadings[genes] @ self.design
@@ -75,7 +77,7 @@ class _Cleaner:
         weights = self.sample_spreads**-2
         centres = block @ (weights / weights.sum())
         block -= centres[:, None]
-        block *= 1 / _scales(self.loadings[genes], self.gene_spreads[genes])
+        block *= 1 / self.scales[genes, None]
         block *= 1 / self.sample_spreads
         return centres, engine.Total(np.einsum("ij,ij->j", block, block))
 
@@ -87,10 +89,10 @@ def most_dimensions(n_genes: int, n_samples: int) -> int:
 
 def fit_encoder(counts: engine.Matrix, size_factors: Floats, dimension: int | None) -> Encoder:
     """Alternate between the components, and the noise of each gene and sample about them."""
-    n_genes, n_samples = counts.shape
+    n_samples = counts.shape[1]
     inverse_sizes, ones = 1 / size_factors, np.ones(n_samples)
     centres, spreads = engine.map_genes(partial(_medians, inverse_sizes), counts, label="Centring")
-    cleaner = _Cleaner(inverse_sizes, ones[None], ones, centres[:, None], spreads)
+    cleaner = _Cleaner(inverse_sizes, ones[None], ones, centres[:, None], spreads, spreads)
     chosen = 0
     for round_ in range(_ROUNDS):
         rows = Rows(counts, engine.GENES, cleaner)
@@ -104,7 +106,7 @@ def fit_encoder(counts: engine.Matrix, size_factors: Floats, dimension: int | No
         centres, squares = found.details
         vectors, projections = found.vectors[:, :chosen], found.projections[:, :chosen]
         lengths = np.maximum(np.einsum("ij,ij->j", projections, projections), 1e-300)
-        scales, root = _scales(cleaner.loadings, cleaner.gene_spreads), math.sqrt(n_samples)
+        scales, root = cleaner.scales[:, None], math.sqrt(n_samples)
         cleaner = replace(
             cleaner,
             design=np.vstack([ones, vectors.T * (root * cleaner.sample_spreads)]),
@@ -112,8 +114,11 @@ def fit_encoder(counts: engine.Matrix, size_factors: Floats, dimension: int | No
             sample_spreads=_sample_spreads(cleaner.sample_spreads, vectors, lengths, squares),
         )
         spreads = engine.map_genes(partial(_gene_spreads, cleaner), counts, label="Gene noise")
-        cleaner = replace(cleaner, gene_spreads=spreads)
-    leverages = np.minimum(projections**2 @ (1 / lengths), _MOST_LEVERAGE)
+        leverages = np.minimum(projections**2 @ (1 / lengths), _MOST_LEVERAGE)
+        # By its own residuals, a gene that leads a component would gain ever more weight.
+        predicted = (spreads / (1 - leverages)) ** 2
+        weighed = np.sqrt(predicted + _EXPLAINED_SHARE * (cleaner.loadings[:, 1:] ** 2).sum(axis=1))
+        cleaner = replace(cleaner, gene_spreads=spreads, scales=weighed)
     weights = projections * (root / lengths) / scales
     return Encoder(cleaner.loadings, spreads, weights, leverages / (1 - leverages))
 
@@ -154,11 +159,6 @@ def _sample_spreads(before: Floats, vectors: Floats, lengths: Floats, squares: F
     residual = np.maximum(squares - shares @ lengths, 1e-9 * squares.mean() + 1e-100)
     spreads = before / np.sqrt(shares @ (1 / lengths) + rest**2 / residual)
     return np.maximum(spreads / np.median(spreads), _LEAST_SAMPLE_SPREAD)
-
-
-def _scales(loadings: Floats, spreads: Floats) -> Floats:
-    explained = np.einsum("ij,ij->i", loadings[:, 1:], loadings[:, 1:])
-    return np.sqrt(spreads**2 + _EXPLAINED_SHARE * explained)[:, None]
 
 
 def _medians(inverse_sizes: Floats, genes: slice, counts: Floats) -> tuple[Floats, Floats]:

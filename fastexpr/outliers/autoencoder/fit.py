@@ -82,7 +82,8 @@ def outrider(
         require_whole("dimension", dimension, 0, most_dimensions(n_modelled, n_samples), size)
     if n_samples < _FEW_SAMPLES:
         warn(f"With only {n_samples} samples, OUTRIDER can find only very large changes.")
-    model = fit_model(data, modelled, dimension)
+    with engine.single_threaded_blas():
+        model = fit_model(data, modelled, dimension)
     return score_checked(model, data, np.flatnonzero(modelled), alpha)
 
 

@@ -21,7 +21,7 @@ from fastexpr.limits import require_between
 from fastexpr.normalize.counts import refuse_empty_samples
 from fastexpr.normalize.size_factors import median_ratios
 from fastexpr.outliers.autoencoder import decoder
-from fastexpr.outliers.autoencoder.cells import Decoder, Placed, take
+from fastexpr.outliers.autoencoder.cells import Decoder, Placed, map_samples, take
 from fastexpr.outliers.autoencoder.encoder import Encoder, fit_encoder
 from fastexpr.outliers.autoencoder.result import Outrider, find_hits
 from fastexpr_kernels.jit import Bools, Floats
@@ -140,7 +140,7 @@ def fit_model(data: Dataset, modelled: Bools, dimension: int | None) -> Outrider
     size_factors, fingerprints = _identify(data, counts, references)
     encoder = fit_encoder(counts, size_factors, dimension)
     work = partial(_encode, encoder, size_factors)
-    samples = engine.map_samples(work, counts, label="Encoding")
+    samples = map_samples(work, counts, encoder.weights.shape[1], "Encoding")
     fitted, noise, covariance = decoder.fit_decoder(counts, encoder, samples)
     cohort = Cohort(references, fingerprints, noise, covariance)
     return OutriderModel(data.genes.index[:], modelled, encoder, fitted, cohort)
@@ -156,7 +156,7 @@ def score_checked(
     noise = np.array([noise_of.get(key, np.nan) for key in fingerprints.tolist()])
     parts = model.encoder, model.decoder, cohort.covariance
     work = partial(_score_block, *parts, size_factors, noise, alpha)
-    samples, hits = engine.map_samples(work, counts, label="Scoring", min_rows=4)
+    samples, hits = map_samples(work, counts, model.dimension, "Scoring")
     return Outrider(model, data, rows, samples, hits, alpha)
 
 
@@ -186,7 +186,7 @@ def _identify_block(
 def _encode(encoder: Encoder, size_factors: Floats, span: slice, counts: Floats) -> Placed:
     positions, spreads = encoder.encode(counts, size_factors[span])
     noise, ones = np.clip(spreads**2, *decoder.NOISE), np.ones(len(counts))
-    return Placed(size_factors[span], positions, spreads, noise, ones, ones)
+    return Placed(size_factors[span], positions, spreads, noise, ones, ones, ones)
 
 
 def _score_block(
@@ -206,4 +206,5 @@ def _score_block(
     if len(rows := np.flatnonzero(new)):
         others = take(samples, rows)
         noise[rows] = decoder.sample_noise(encoder, fitted, others, counts[rows], _NEW_SAMPLE_STEPS)
+    samples = samples._replace(information=decoder.noise_information(fitted, samples))
     return samples, find_hits(encoder, fitted, samples, counts, alpha, span.start)
