@@ -1,26 +1,31 @@
-"""Non-negative least squares beside SciPy."""
+"""Deconvolution beside SciPy and scikit-learn, and interaction tests beside statsmodels."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import optimize
 
 import fastexpr as fx
+from tests.deconvolution import cases
+from tests.deconvolution.libsvm import with_libsvm
 from tests.support import assert_agrees
 
 #: Signature genes, cell types and samples.
 SHAPES = {"standard": (547, 22, 5_000), "few": (547, 22, 500), "many": (1_296, 17, 17_000)}
+SVR_SHAPES = {"standard": (547, 22, 64), "small": (170, 10, 400)}
+#: Samples, genes, variants, pairs, covariates, and the share of missing dosages.
+COHORTS = {
+    "tissue": (670, 100, 2_000, 4_000, 60, 0),
+    "tissue, missing calls": (670, 100, 2_000, 4_000, 60, 0.02),
+    "few covariates": (500, 300, 6_000, 12_000, 10, 0),
+    "few covariates, missing calls": (500, 300, 6_000, 12_000, 10, 0.02),
+}
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_nnls(race, toy, shape):
     n_genes, n_types, n_samples = SHAPES[shape]
-    rng = np.random.default_rng(n_samples)
-    profiles = rng.lognormal(4, 1, (n_genes, 1)) * rng.lognormal(0, 1.5, (n_genes, n_types))
-    values = profiles @ rng.dirichlet(np.full(n_types, 0.5), 30 if toy else n_samples).T
-    values *= rng.lognormal(0, 0.3, values.shape)
-    genes = [f"gene{i}" for i in range(n_genes)]
-    signature, mixtures = pd.DataFrame(profiles, genes), pd.DataFrame(values, genes)
+    mixtures, signature = cases.mixtures(n_genes, n_types, 30 if toy else n_samples, n_samples)
+    profiles, values = np.ascontiguousarray(signature), np.ascontiguousarray(mixtures)
 
     def with_scipy():
         weights = np.array([optimize.nnls(profiles, mixture)[0] for mixture in values.T])
@@ -29,3 +34,38 @@ def test_nnls(race, toy, shape):
     ours = race.ours(lambda: fx.deconvolution.nnls(mixtures, signature).fractions)
     assert_agrees(ours, race.peer("SciPy", with_scipy), 1e-9)
     race.finish(8)
+
+
+@pytest.mark.parametrize("shape", SVR_SHAPES)
+def test_svr(race, toy, shape):
+    mixtures, signature = cases.mixtures(*((60, 4, 4) if toy else SVR_SHAPES[shape]))
+    ours = race.ours(lambda: fx.deconvolution.svr(mixtures, signature).fractions)
+    # The peer is timed at its default tolerance, and compared at a tight one.
+    race.peer("scikit-learn", lambda: with_libsvm(mixtures, signature, jobs=-1))
+    assert_agrees(ours[:8], with_libsvm(mixtures.iloc[:, :8], signature, 1e-6, jobs=-1), 2e-3)
+    race.finish(50)
+
+
+@pytest.mark.parametrize("shape", COHORTS)
+def test_interactions(race, toy, shape):
+    sm = pytest.importorskip("statsmodels.api")
+    n_samples, *sizes, n_covariates, gaps = COHORTS[shape]
+    cohort = cases.cohort(n_samples, *((5, 20, 10) if toy else sizes), n_covariates, gaps)
+
+    def with_statsmodels():
+        values, dosages = np.ascontiguousarray(cohort.data), np.ascontiguousarray(cohort.dosages)
+        genes = cohort.data.index.get_indexer(cohort.pairs["gene"])
+        variants = cohort.dosages.index.get_indexer(cohort.pairs["variant"])
+        f = cohort.fraction.to_numpy()
+        shared = np.column_stack([np.ones(n_samples), cohort.covariates, f])
+        rows = []
+        for gene, variant in zip(genes, variants, strict=True):
+            design = np.column_stack([shared, dosages[variant], dosages[variant] * f])
+            fit = sm.OLS(values[gene], design, missing="drop" if gaps else "none").fit()
+            rows.append((fit.params[-1], fit.bse[-1], fit.pvalues[-1]))
+        return np.array(rows)
+
+    ours = race.ours(lambda: fx.deconvolution.interactions(*cohort))
+    theirs = race.peer("statsmodels", with_statsmodels)
+    assert_agrees(ours[["effect", "se", "p_value"]], theirs, 1e-8)
+    race.finish(100)

@@ -1,17 +1,30 @@
-"""Deconvolution by least squares, with and without a floor of zero."""
+"""Deconvolution by least squares, free, with a floor of zero, or with a total of one as well."""
+
+from functools import partial
 
 import numpy as np
 
 from fastexpr.dataset import DataLike
-from fastexpr.deconvolution.mixtures import Deconvolution, Fit, deconvolve
+from fastexpr.deconvolution.cell_types import PerType
+from fastexpr.deconvolution.matching import match_signature
+from fastexpr.deconvolution.mixtures import Deconvolution, Fit, Method, deconvolve
+from fastexpr.errors import listing, require_flag, warn
 from fastexpr_kernels.jit import Floats
 from fastexpr_kernels.nonnegative import goodness_of_fit, nonnegative_solutions
 
 # Beyond this condition number, a slope within rounding of zero can hide a sizeable coefficient.
 _DELICATE, _FLAT = 300, 1e-12
+# A total that is off by more than this factor, or below this share, points to unlike units.
+_LIKE_UNITS, _LEAST_SHARE = 2, 1e-3
 
 
-def nnls(data: DataLike, signature: DataLike, *, min_overlap: float = 0.5) -> Deconvolution:
+def nnls(
+    data: DataLike,
+    signature: DataLike,
+    *,
+    mrna_content: PerType | None = None,
+    min_overlap: float = 0.5,
+) -> Deconvolution:
     """Estimate cell-type fractions by non-negative least squares.
 
     Parameters
@@ -22,6 +35,9 @@ def nnls(data: DataLike, signature: DataLike, *, min_overlap: float = 0.5) -> De
     signature
         Unlogged expression of each cell type, (genes, cell types), in units that weigh genes as
         the data's do. Genes are matched by name.
+    mrna_content
+        The RNA in one cell of each type, in any unit, as a mapping or a Series. It turns the
+        fractions from shares of RNA into shares of cells.
     min_overlap
         The share of the signature's genes that must be in the data.
 
@@ -44,10 +60,16 @@ def nnls(data: DataLike, signature: DataLike, *, min_overlap: float = 0.5) -> De
               T     B
     donor  0.75  0.25
     """
-    return deconvolve(data, signature, "nnls", _NonNegative, min_overlap)
+    return deconvolve(match_signature(data, signature, "nnls", min_overlap), _NNLS, mrna_content)
 
 
-def ols(data: DataLike, signature: DataLike, *, min_overlap: float = 0.5) -> Deconvolution:
+def ols(
+    data: DataLike,
+    signature: DataLike,
+    *,
+    mrna_content: PerType | None = None,
+    min_overlap: float = 0.5,
+) -> Deconvolution:
     """Estimate cell-type fractions by ordinary least squares, without an intercept.
 
     Negative ``coefficients`` count as 0 in the ``fractions``. The arguments and the result are as
@@ -59,7 +81,55 @@ def ols(data: DataLike, signature: DataLike, *, min_overlap: float = 0.5) -> Dec
     >>> fit.coefficients.round(2).to_numpy(), fit.fractions.to_numpy()
     (array([[ 1. , -0.2]]), array([[1., 0.]]))
     """
-    return deconvolve(data, signature, "ols", _LeastSquares, min_overlap)
+    return deconvolve(match_signature(data, signature, "ols", min_overlap), _OLS, mrna_content)
+
+
+def qp(
+    data: DataLike,
+    signature: DataLike,
+    *,
+    other: bool = False,
+    mrna_content: PerType | None = None,
+    min_overlap: float = 0.5,
+) -> Deconvolution:
+    """Estimate cell-type fractions by least squares, as shares that add up to 1.
+
+    The data and the signature must be in the same units, such as TPM. The other arguments and the
+    result are as for ``nnls``.
+
+    Parameters
+    ----------
+    other
+        Let the types add up to less than 1, and give the rest in a last column, ``"other"``:
+        cells that express none of the signature's genes.
+
+    Notes
+    -----
+    The ``coefficients`` agree with ``quadprog::solve.QP``. In ``samples``, ``free_total`` is what
+    they would add up to without the constraint. A warning says if that is far from 1.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> types = pd.DataFrame({"T": [90, 10, 0], "B": [10, 50, 80]}, ["CD3E", "CD74", "CD19"])
+    >>> tumour = pd.DataFrame({"donor": [8, 28, 8]}, ["CD19", "CD3E", "CD74"])
+    >>> qp(tumour, types, other=True).fractions
+             T    B  other
+    donor  0.3  0.1    0.6
+    """
+    require_flag("other", other)
+    matched = match_signature(data, signature, "qp", min_overlap)
+    method = Method("qp", partial(_SumToOne, other), ("free_total",), other)
+    result = deconvolve(matched, method, mrna_content)
+    totals = result.samples["free_total"].dropna()
+    astray = (totals > _LIKE_UNITS) | (totals < (_LEAST_SHARE if other else 1 / _LIKE_UNITS))
+    if astray.any():
+        warn(
+            f"Sample {listing(totals.index[astray])} is not in the signature's units: left free, "
+            f"its fractions would add up to {totals[astray].iloc[0]:.3g}. qp needs both in the "
+            "same units, such as TPM. nnls and svr do not."
+        )
+    return result
 
 
 class _LeastSquares:
@@ -71,11 +141,14 @@ class _LeastSquares:
         self.basis, self.factor = map(np.ascontiguousarray, np.linalg.qr(signature / self.lengths))
 
     def __call__(self, mixtures: Floats) -> Fit:
-        coefficients = self.solve(mixtures @ self.basis) / self.lengths
-        return Fit(coefficients, *goodness_of_fit(mixtures, coefficients @ self.profiles))
+        return self.judge(mixtures, self.solve(mixtures @ self.basis) / self.lengths)
 
     def solve(self, targets: Floats) -> Floats:
         return np.linalg.solve(self.factor, targets.T).T
+
+    def judge(self, mixtures: Floats, coefficients: Floats, *more: Floats) -> Fit:
+        quality = goodness_of_fit(mixtures, coefficients @ self.profiles)
+        return Fit(coefficients, np.column_stack([*quality, *more]))
 
 
 class _NonNegative(_LeastSquares):
@@ -84,14 +157,48 @@ class _NonNegative(_LeastSquares):
         self.delicate = np.linalg.cond(self.factor) > _DELICATE
 
     def solve(self, targets: Floats) -> Floats:
-        solutions, found = nonnegative_solutions(self.factor, targets)
+        solutions, found = nonnegative_solutions(self.factor, targets, np.empty(0), np.empty(0))
         if self.delicate:
             slopes = (targets - solutions @ self.factor.T) @ self.factor
             flat = slopes > -_FLAT * np.linalg.norm(targets, axis=1, keepdims=True)
             found &= ~(flat & (solutions == 0)).any(axis=1)
         # Nearly collinear types can defeat the normal equations, but not SciPy's slower method.
         for sample in np.flatnonzero(~found):
-            from scipy.optimize import nnls as solve_one
-
-            solutions[sample] = solve_one(self.factor, targets[sample])[0]
+            solutions[sample] = _careful_nnls(self.factor, targets[sample])
         return solutions
+
+
+class _SumToOne(_NonNegative):
+    def __init__(self, at_most: bool, signature: Floats) -> None:
+        super().__init__(signature)
+        self.at_most, self.costs = at_most, 1 / self.lengths
+        self.shift = np.linalg.solve(self.factor.T, self.costs)
+
+    def __call__(self, mixtures: Floats) -> Fit:
+        targets = mixtures @ self.basis
+        coefficients = self.solve(targets) / self.lengths
+        totals = coefficients.sum(axis=1)
+        bound = totals > 1 if self.at_most else slice(None)
+        coefficients[bound] = self.on_simplex(targets[bound])
+        return self.judge(mixtures, coefficients, totals)
+
+    def on_simplex(self, targets: Floats) -> Floats:
+        solutions, found = nonnegative_solutions(self.factor, targets, self.costs, self.shift)
+        solutions /= self.lengths
+        for sample in np.flatnonzero(~found | self.delicate):
+            # With shares that add up to 1, the residual is a mixture of each type's own residual.
+            residuals = self.factor * self.lengths - targets[sample, :, None]
+            system = np.vstack(
+                [residuals / (np.abs(residuals).max() or 1), np.ones(len(residuals))]
+            )
+            solutions[sample] = _careful_nnls(system, np.append(np.zeros(len(residuals)), 1))
+        return solutions / solutions.sum(axis=1, keepdims=True)
+
+
+def _careful_nnls(matrix: Floats, target: Floats) -> Floats:
+    from scipy import optimize
+
+    return optimize.nnls(matrix, target, maxiter=30 * len(target))[0]
+
+
+_OLS, _NNLS = Method("ols", _LeastSquares), Method("nnls", _NonNegative)

@@ -1,6 +1,7 @@
 """Checks a signature, and pairs its genes with those of the mixtures."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,12 @@ from fastexpr.errors import InputError, listing, warn
 from fastexpr.labels import as_ids
 from fastexpr.limits import require_within
 from fastexpr.normalize.checks import refuse_values
+from fastexpr.scale import infer_scale
 from fastexpr_kernels.jit import Bools, Floats, Ints
 
 # Condition numbers of the signature, with its columns scaled to length 1.
 _SINGULAR, _NEARLY_SINGULAR = 1e7, 1e3
+MOST_TYPES = 500
 _ENSEMBL = r"ENS[A-Z]*G\d{6}"
 _RESPELLINGS: dict[str, Callable[[pd.Index], pd.Index]] = {
     "version suffixes such as '.12' are removed": lambda ids: ids.str.replace(
@@ -24,24 +27,46 @@ _RESPELLINGS: dict[str, Callable[[pd.Index], pd.Index]] = {
 }
 
 
+class Matched(NamedTuple):
+    """The mixtures, and a signature with the genes that stand in these ``rows`` of them."""
+
+    data: Dataset
+    rows: Ints
+    signature: pd.DataFrame
+
+    @property
+    def mixtures(self) -> Dataset:
+        """A view of those rows."""
+        # Dataset.select would infer the scale, which reads other genes.
+        matrix, genes = self.data.matrix.select(self.rows), self.data.genes.iloc[self.rows, :0]
+        return Dataset(matrix, self.data.samples.iloc[:, :0], genes, scale="linear")
+
+
 def match_signature(
     data: DataLike, signature: DataLike, method: str, min_overlap: float
-) -> tuple[Dataset, pd.DataFrame]:
-    """A view of the mixtures and the signature's values, with the same genes in the same order."""
+) -> Matched:
+    """Check both sides, and find the genes that they share."""
     require_within("min_overlap", min_overlap, 0, 1)
     if isinstance(data, pd.Series):
         data = data.to_frame()
     data, signature = as_dataset(data), as_dataset(signature)
-    data.require_scale("linear", f"Deconvolution ({method})")
+    if signature.shape[1] > MOST_TYPES:
+        raise InputError(
+            f"The signature has {signature.shape[1]:,} columns, and the limit is {MOST_TYPES} cell "
+            "types. It must be genes x cell types, and come after the mixtures."
+        )
     signature.require_scale("linear", f"The signature for {method}")
     values = signature.to_frame().astype(np.float64)
     flagged = np.asarray(_unusable(values.to_numpy()).any(axis=1))
     way_out = "It must hold finite, unlogged values that are not negative."
     refuse_values(signature, engine.GENES, flagged, _unusable, "A signature", way_out)
     rows, signature_rows = _shared_genes(data.genes.index, signature, min_overlap)
+    # Other genes are consulted only if these leave a doubt about the scale.
+    if data.declared_scale or infer_scale(data.matrix.select(rows)) not in ("counts", "linear"):
+        data.require_scale("linear", f"Deconvolution ({method})")
     values = values.iloc[signature_rows]
-    _check_separable(values)
-    return data.select(genes=rows), values
+    check_separable(values)
+    return Matched(data, rows, values)
 
 
 def is_separable(signature: Floats) -> bool:
@@ -56,7 +81,7 @@ def _unusable(values: Floats) -> Bools:
 def _shared_genes(ids: pd.Index, signature: Dataset, min_overlap: float) -> tuple[Ints, Ints]:
     """The positions of the shared genes on both sides, in the order of the data."""
     wanted = signature.genes.index
-    if _is_unnamed(ids) or _is_unnamed(wanted):
+    if is_unnamed(ids) or is_unnamed(wanted):
         if len(ids) == len(wanted):
             return np.arange(len(ids)), np.arange(len(ids))
         raise InputError(
@@ -81,26 +106,36 @@ def _shared_genes(ids: pd.Index, signature: Dataset, min_overlap: float) -> tupl
     return rows, present[wanted[present].get_indexer(shared)]
 
 
-def _is_unnamed(ids: pd.Index) -> bool:
+def is_unnamed(ids: pd.Index) -> bool:
+    """Whether these ids only number the rows or columns."""
     return ids[0] == "0" and ids.equals(as_ids(pd.RangeIndex(len(ids))))
 
 
 def _overlap_hint(ids: pd.Index, signature: Dataset, n_shared: int) -> str:
-    wanted = signature.genes.index
-    examples = f"The data have {listing(ids[:3])} and the signature {listing(wanted[:3])}."
     if signature.samples.index.isin(ids).sum() > n_shared:
         return "Its genes seem to be its columns: it must be genes x cell types."
+    wanted = signature.genes.index
+    if n_shared < signature.shape[1]:
+        return id_hint(ids, wanted, "The fit needs at least as many genes as cell types.")
+    return id_hint(ids, wanted, "Check the kind of id, or lower min_overlap.")
+
+
+def id_hint(ids: pd.Index, wanted: pd.Index, otherwise: str = "Check the kind of id.") -> str:
+    """Why the data may have so few of the wanted ids."""
+    examples = f"The data have {listing(ids[:3])}, and {listing(wanted[:3])} are wanted."
+    if not len(wanted):
+        return otherwise
+    n_shared = wanted.isin(ids).sum()
     for change, respell in _RESPELLINGS.items():
         if (n := respell(wanted).isin(respell(ids)).sum()) > 2 * n_shared:
             return f"{examples} {n:,} would match if {change}."
     if (ids.str.match(_ENSEMBL).mean() > 0.5) != (wanted.str.match(_ENSEMBL).mean() > 0.5):
         return f"{examples} One side has Ensembl ids and the other symbols: convert one."
-    if n_shared < signature.shape[1]:
-        return f"{examples} The fit needs at least as many genes as cell types."
-    return f"{examples} Check the kind of id, or lower min_overlap."
+    return f"{examples} {otherwise}"
 
 
-def _check_separable(signature: pd.DataFrame) -> None:
+def check_separable(signature: pd.DataFrame) -> None:
+    """Refuse cell types that cannot be told apart, and warn of those that hardly can."""
     values, types = signature.to_numpy(), signature.columns
     if (absent := values.sum(axis=0) == 0).any():
         raise InputError(

@@ -2,21 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fastexpr import engine
-from fastexpr.dataset import DataLike
-from fastexpr.deconvolution.matching import is_separable, match_signature
-from fastexpr.errors import listing, warn
+from fastexpr.deconvolution.cell_types import OTHER, PerType, cell_shares, classify, read_content
+from fastexpr.deconvolution.matching import Matched, is_separable
+from fastexpr.errors import InputError, listing, warn
 from fastexpr.normalize.checks import INFINITE, refuse_values
 from fastexpr.tables import gene_table
 from fastexpr_kernels.jit import Floats, Ints
 
-_BLOCK_CELLS = 2**16
 _FITTED, _EMPTY, _TOO_FEW, _INFINITE = range(4)
 
 
@@ -25,14 +23,24 @@ class Fit(NamedTuple):
 
     #: (samples, cell types).
     coefficients: Floats
-    rmse: Floats
-    correlation: Floats
+    #: (samples, measures): the RMSE, the correlation, and the method's own.
+    measures: Floats
 
 
 #: Fits complete mixtures, (samples, genes), none of them empty.
 Solver: TypeAlias = Callable[[Floats], Fit]
-#: Makes the solver for a signature of full rank, (genes, cell types). Both must be picklable.
-Method: TypeAlias = Callable[[Floats], Solver]
+
+
+class Method(NamedTuple):
+    """One way to fit mixtures."""
+
+    name: str
+    #: Takes a signature of full rank, (genes, cell types). It and its solver must be picklable.
+    make_solver: Callable[[Floats], Solver]
+    extra_measures: tuple[str, ...] = ()
+    #: Whether what the coefficients leave of 1 is a share of its own.
+    leaves_other: bool = False
+    block_cells: int = 2**16
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +55,8 @@ class Deconvolution:
         The same before negative ones are set to 0 and the rest are scaled.
     samples
         Per sample: ``rmse`` and ``correlation`` between the data and the fit, the number of
-        ``genes`` with a value, and a ``status`` that says why there are no fractions.
+        ``genes`` with a value, the method's own columns, and a ``status`` that says why there are
+        no fractions.
     signature
         The part of the signature that was used, (genes, cell types).
     """
@@ -67,6 +76,21 @@ class Deconvolution:
         """Per sample, Pearson's correlation between the data and the fit."""
         return self.samples["correlation"]
 
+    def collapse(self, classes: PerType) -> pd.DataFrame:
+        """The fractions added up by class. A type that ``classes`` does not name stays as it is.
+
+        Examples
+        --------
+        >>> from fastexpr.deconvolution import nnls
+        >>> types = pd.DataFrame(np.eye(3), columns=["CD4", "B", "CD8"])
+        >>> nnls([[5], [2], [3]], types).collapse({"CD4": "T", "CD8": "T"})
+             T    B
+        0  0.8  0.2
+        """
+        codes, names = classify(self.fractions.columns, classes)
+        members = codes[:, None] == np.arange(len(names))
+        return pd.DataFrame(self.fractions.to_numpy() @ members, self.fractions.index, names)
+
     def __repr__(self) -> str:
         return (
             f"<Deconvolution by {self.samples.attrs['method']}: {len(self.samples):,} samples, "
@@ -75,60 +99,69 @@ class Deconvolution:
 
 
 @engine.single_threaded_blas()
-def deconvolve(
-    data: DataLike, signature: DataLike, name: str, method: Method, min_overlap: float
-) -> Deconvolution:
+def deconvolve(matched: Matched, method: Method, mrna_content: PerType | None) -> Deconvolution:
     """Fit every sample on the signature genes that it has values for. Only those are read."""
-    mixtures, profiles = match_signature(data, signature, name, min_overlap)
-    values = np.ascontiguousarray(profiles)
-    work = partial(_fit_block, method, method(values), values)
+    mixtures, profiles = matched.mixtures, matched.signature
+    types, ids = profiles.columns, mixtures.samples.index
+    if method.leaves_other and OTHER in types:
+        raise InputError(f"The signature has a cell type called {OTHER!r}. Rename it.")
+    content = read_content(mrna_content, types)
+    fitter = Fitter(method, profiles)
     fit, n_genes, states = engine.map_samples(
-        work, mixtures.matrix, label="Deconvolving", block_cells=_BLOCK_CELLS
+        fitter, mixtures.matrix, label="Deconvolving", block_cells=method.block_cells
     )
-    refuse_values(mixtures, engine.SAMPLES, states == _INFINITE, np.isinf, name, INFINITE)
-    shares = np.maximum(fit.coefficients, 0)
-    totals = shares.sum(axis=1)
-    shares /= np.where(totals > 0, totals, np.nan)[:, None]
-    ids = mixtures.samples.index
+    infinite = states == _INFINITE
+    refuse_values(mixtures, engine.SAMPLES, infinite, np.isinf, method.name, INFINITE)
+    shares = cell_shares(np.maximum(fit.coefficients, 0), content, method.leaves_other)
     status = {
         "no expression of signature genes": states == _EMPTY,
         "too few genes with values": states == _TOO_FEW,
-        "no cell type fits": totals == 0,
+        "the fit did not converge": (states == _FITTED) & np.isnan(fit.coefficients[:, 0]),
+        "no cell type fits": np.isnan(shares[:, 0]),
     }
-    for reason, holds in status.items():
-        if holds.any():
-            warn(f"Sample {listing(ids[holds])} has NaN fractions: {reason}.")
-    columns = {"rmse": fit.rmse, "correlation": fit.correlation, "genes": n_genes}
+    columns = dict(zip(fitter.measures, fit.measures.T, strict=True)) | {"genes": n_genes}
+    samples = gene_table(ids, columns, status, {"method": method.name})
+    for reason in samples["status"].cat.categories[1:]:
+        warn(f"Sample {listing(ids[samples['status'] == reason])} has NaN fractions: {reason}.")
     return Deconvolution(
-        pd.DataFrame(shares, ids, profiles.columns),
-        pd.DataFrame(fit.coefficients, ids, profiles.columns),
-        gene_table(ids, columns, status, {"method": name}),
+        pd.DataFrame(
+            shares, ids, types.insert(len(types), OTHER) if method.leaves_other else types
+        ),
+        pd.DataFrame(fit.coefficients, ids, types),
+        samples,
         profiles,
     )
 
 
-def _fit_block(
-    method: Method, solver: Solver, signature: Floats, samples: slice, block: Floats
-) -> tuple[Fit, Ints, Ints]:
-    n_samples, n_genes = block.shape
-    counts, states = np.full(n_samples, n_genes), np.full(n_samples, _FITTED)
-    totals = block.sum(axis=1) if np.isfinite(block).all() else np.zeros(1)
-    if (totals > 0).all():
-        return solver(block), counts, states
-    present = ~np.isnan(block)
-    states[~(block > 0).any(axis=1)] = _EMPTY
-    states[np.isinf(block).any(axis=1)] = _INFINITE
-    blank = np.full(n_samples, np.nan)
-    fit = Fit(np.full((n_samples, signature.shape[1]), np.nan), blank, blank.copy())
-    alike: dict[bytes, list[int]] = {}
-    for sample in np.flatnonzero(states == _FITTED).tolist():
-        alike.setdefault(present[sample].tobytes(), []).append(sample)
-    for members in alike.values():
-        genes = present[members[0]]
-        if not genes.all() and not is_separable(signature[genes]):
-            states[members] = _TOO_FEW
-            continue
-        solve = solver if genes.all() else method(signature[genes])
-        for whole, part in zip(fit, solve(block[members].compress(genes, axis=1)), strict=True):
-            whole[members] = part
-    return fit, present.sum(axis=1), states
+class Fitter:
+    """Fits a block of samples, with a solver of their own for those that lack the same genes."""
+
+    def __init__(self, method: Method, signature: pd.DataFrame) -> None:
+        self.make_solver, self.signature = method.make_solver, np.ascontiguousarray(signature)
+        self.solver = method.make_solver(self.signature)
+        self.measures = ("rmse", "correlation", *method.extra_measures)
+
+    def __call__(self, samples: slice, block: Floats) -> tuple[Fit, Ints, Ints]:
+        """The fit and, per sample, the number of genes with a value and a state."""
+        n_samples, n_genes = block.shape
+        counts, states = np.full(n_samples, n_genes), np.full(n_samples, _FITTED)
+        totals = block.sum(axis=1) if np.isfinite(block).all() else np.zeros(1)
+        if (totals > 0).all():
+            return self.solver(block), counts, states
+        present = ~np.isnan(block)
+        states[~(block > 0).any(axis=1)] = _EMPTY
+        states[np.isinf(block).any(axis=1)] = _INFINITE
+        widths = self.signature.shape[1], len(self.measures)
+        fit = Fit(*(np.full((n_samples, width), np.nan) for width in widths))
+        alike: dict[bytes, list[int]] = {}
+        for sample in np.flatnonzero(states == _FITTED).tolist():
+            alike.setdefault(present[sample].tobytes(), []).append(sample)
+        for members in alike.values():
+            genes = present[members[0]]
+            if not genes.all() and not is_separable(self.signature[genes]):
+                states[members] = _TOO_FEW
+                continue
+            solve = self.solver if genes.all() else self.make_solver(self.signature[genes])
+            for whole, part in zip(fit, solve(block[members].compress(genes, axis=1)), strict=True):
+                whole[members] = part
+        return fit, present.sum(axis=1), states
