@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         de,
         deconvolution,
         design,
+        enrich,
         explore,
         interop,
         io,
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
         outliers,
         plot,
         qc,
+        report,
         simulate,
         stats,
     )
@@ -33,6 +35,7 @@ __all__ = [
     "de",
     "deconvolution",
     "design",
+    "enrich",
     "explore",
     "interop",
     "io",
@@ -42,6 +45,7 @@ __all__ = [
     "plot",
     "qc",
     "read",
+    "report",
     "simulate",
     "stats",
 ]

@@ -17,6 +17,9 @@ _COMMANDS = {
     "normalize": "normalize",
     "rma": "rma",
     "outliers": "outliers",
+    "enrich": "enrich",
+    "qc": "qc",
+    "warmup": "warmup",
 }
 _READER_OPTIONS = (
     *("rename", "transpose", "annotation", "decimal", "sheet"),

@@ -10,6 +10,7 @@ from fastexpr import engine
 from fastexpr.dataset import Dataset
 from fastexpr.de.families import Fit
 from fastexpr.de.filtered_counts import Screening
+from fastexpr.de.linear.correlation import variance_inflation
 from fastexpr.de.linear.least_squares import LeastSquares, Moments, residual_variances
 from fastexpr.de.linear.level_variances import Levels
 from fastexpr.de.linear.log_odds import log_odds
@@ -20,7 +21,7 @@ from fastexpr.errors import InputError, require_choice, warn
 from fastexpr.stats import adjust
 from fastexpr.stats.distributions import f_upper, t_two_sided
 from fastexpr.tables import gene_table, scatter
-from fastexpr_kernels.jit import Bools, Floats
+from fastexpr_kernels.jit import Bools, Floats, Ints
 
 Variance = Literal["auto", "pooled"]
 
@@ -136,6 +137,12 @@ class LinearFit(Fit):
         of a difference, for t only) and ``status``. ``attrs`` records what was compared, and how.
         """
         return next(self._tables([make_contrast(self.design, what, at)], variance))
+
+    def variance_inflation(self, design: Floats, rows: Ints, members: Any) -> Floats:
+        """For ``fx.enrich.camera``: the factor of each sparse row of ``members`` over ``rows``."""
+        self._seal.check()
+        genes, data = np.cumsum(self._fitted)[rows] - 1, self.data.select(genes=rows)
+        return variance_inflation(self._model, design, genes, members, data)
 
     def __repr__(self) -> str:
         n_genes, n_samples = self.data.shape

@@ -1,0 +1,100 @@
+"""P-values of enrichment scores against random sets of the same size."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fastexpr import engine
+from fastexpr.enrich.ranking import Ranking, SetsByGene, Standing, enrichment_scores
+from fastexpr_kernels.jit import Bools, Floats, Ints
+from fastexpr_kernels.multilevel import log_tails
+from fastexpr_kernels.running_sums import ROUNDING, random_extremes
+
+_DRAWS_PER_TASK = 125
+
+
+@dataclass(frozen=True)
+class RandomSets:
+    """The settings of the sampling. A set's p-value does not depend on the other sets."""
+
+    side: float
+    permutations: int
+    sample_size: int
+    eps: float
+    seed: int
+
+    def test(self, ranking: Ranking, sets: SetsByGene, scores: Floats) -> dict[str, Floats]:
+        """The columns ``nes``, ``p_value`` and ``log2_error``."""
+        exact = ranking.with_exact_sums()
+        targets = exact.scores(sets, self.side)
+        up = targets > 0 if not self.side else np.full(len(targets), self.side > 0)
+        standing = self._standing(exact, sets.sizes, targets, up)
+        reached, alike = standing.n_as_extreme + 1.0, standing.n_same_sign + 1.0
+        p_values, variances = reached / alike, 1 / reached - 1 / (alike + 1)
+        # Splitting takes over where its error, of about one over the sample size for each halving
+        # of the probability, is the smaller.
+        halvings = np.log2((self.permutations + 1) / reached)
+        far = (halvings / self.sample_size < variances) & (halvings > 1)
+        far |= standing.n_as_extreme == 0
+        tails = self._log_tails(exact, sets.sizes[far], np.abs(targets[far]), up[far])
+        share = alike[far] / (self.permutations + 1)
+        p_values[far] = np.exp(tails) / share
+        variances[far] = -tails / math.log(2) / self.sample_size + (1 - share) / alike[far]
+        errors = np.where(p_values < self.eps, np.nan, np.sqrt(variances) / math.log(2))
+        p_values = np.maximum(p_values, self.eps)
+        return {"nes": standing.normalised(scores), "p_value": p_values, "log2_error": errors}
+
+    def _standing(self, ranking: Ranking, sizes: Ints, scores: Floats, up: Bools) -> Standing:
+        distinct, columns = np.unique(-sizes, return_inverse=True)
+        seeds = self._seeds(self.permutations)
+        # The batches do not depend on the threads, so neither does the rounding of their sum.
+        step = max(_DRAWS_PER_TASK, math.ceil(self.permutations / 64))
+        work = partial(self._compare, ranking, -distinct, columns, scores, up)
+        batches = [seeds[start : start + step] for start in range(0, len(seeds), step)]
+        parts = engine.map_items(work, batches, label="Random sets")
+        return Standing(*map(sum, zip(*parts, strict=True)))
+
+    def _compare(
+        self, ranking: Ranking, sizes: Ints, columns: Ints, scores: Floats, up: Bools, seeds: Ints
+    ) -> Standing:
+        reached, alike = np.zeros((2, len(scores)), np.int64)
+        total, signs = np.zeros(len(scores)), np.where(up, 1.0, -1.0)
+        for start in range(0, len(seeds), _DRAWS_PER_TASK):
+            extremes = random_extremes(*ranking.arrays, sizes, seeds[start:][:_DRAWS_PER_TASK])
+            null = enrichment_scores(*extremes, self.side)
+            positive = null > 0 if not self.side else np.full(null.shape, self.side > 0)
+            reached += (null[:, columns] * signs >= np.abs(scores) - ROUNDING).sum(axis=0)
+            for sets, draws in ((up, positive), (~up, ~positive)):
+                alike[sets] += draws.sum(axis=0)[columns[sets]]
+                total[sets] += np.abs(null * draws).sum(axis=0)[columns[sets]]
+        return Standing(reached, alike, total)
+
+    def _log_tails(self, ranking: Ranking, sizes: Ints, targets: Floats, up: Bools) -> Floats:
+        """One run serves all the sets of one size and sign."""
+        order = np.lexsort([targets, up, -sizes])
+        runs = np.split(order, np.flatnonzero(np.diff((2 * sizes + up)[order])) + 1)
+
+        def run(sets: Ints) -> Floats:
+            size, is_up = int(sizes[sets[0]]), bool(up[sets[0]])
+            # An exact draw between the peak and the trough goes to the trough.
+            margin = -np.inf if self.side else ROUNDING if is_up else -ROUNDING
+            return log_tails(
+                *(ranking if is_up else ranking.reversed).arrays,
+                size,
+                targets[sets],
+                margin,
+                self.sample_size,
+                math.log(self.eps / (self.permutations + 1 if not self.side else 1)),
+                int(self._seeds(1, size, is_up)[0]),
+            )
+
+        tails = np.empty(len(sizes))
+        if len(sizes):
+            tails[order] = np.concatenate(engine.map_items(run, runs, label="Small p-values"))
+        return tails
+
+    def _seeds(self, count: int, *key: int) -> Ints:
+        sequence = np.random.SeedSequence(self.seed, spawn_key=tuple(map(int, key)))
+        return sequence.generate_state(count, np.uint64).view(np.int64)

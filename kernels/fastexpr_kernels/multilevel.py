@@ -1,0 +1,207 @@
+"""Far tails of the enrichment score, by adaptive multilevel splitting (Korotkevich et al. 2021).
+
+A sample of random sets is repeatedly cut at its median peak, refilled from the better half and
+stirred. Stirring must keep the sets uniform among those whose peak is above the level. Finding the
+peak after every swap of a gene would cost a walk along the set, so each round instead picks one of
+the n cuts of the ranking at which the running sum is above the level, and makes many swaps that
+keep it so there, each checked in constant time. Accepting the outcome with probability
+n(before) / n(after) makes the round an exact Metropolis-Hastings step.
+"""
+
+import math
+
+import numpy as np
+
+from fastexpr_kernels.jit import Floats, Ints, inline, kernel
+from fastexpr_kernels.running_sums import (
+    ROUNDING,
+    below,
+    drain_in_order,
+    draw_set,
+    empty_bitmap,
+    flip,
+    is_taken,
+    next_random,
+)
+
+# Each set's peak gets a random part of this, so that even tied peaks have a median to cut at.
+_JITTER = 1e-8
+# Small sets get further rounds, since each member then moves the peak a long way.
+_ROUNDS, _SMALL = 4, 120
+_SWAPS_PER_GENE, _FEWEST_SWAPS = 0.5, 16
+
+
+@kernel
+def log_tails(
+    weights: Floats,
+    starts: Ints,
+    ends: Ints,
+    size: int,
+    targets: Floats,
+    margin: float,
+    sample_size: int,
+    log_floor: float,
+    seed: int,
+) -> Floats:
+    """The log probability that a random set's peak reaches each of the ascending targets.
+
+    Only sets whose peak plus trough exceeds ``margin`` count. The search ends at ``log_floor``.
+    The weights must be whole numbers whose sum is exact.
+    """
+    state, taken = np.uint64(seed), empty_bitmap(len(weights))
+    occupied = np.empty(len(taken) + 1, np.int64)
+    sample, scratch = np.empty((sample_size, size), np.int64), np.empty((3, size), np.int64)
+    for members in sample:
+        state = draw_set(state, len(weights), taken, members)
+        drain_in_order(taken, occupied, members)
+    peaks, troughs, jitters = np.empty(sample_size), np.empty(sample_size), np.empty(sample_size)
+    tails, done, log_share, level = np.empty(len(targets)), 0, 0.0, -1.0
+    while True:
+        for i in range(sample_size):
+            peaks[i], troughs[i] = _extremes(weights, starts, ends, sample[i])
+            least = min(max(level - peaks[i], 0.0), _JITTER)
+            state, bits = next_random(state)
+            jitters[i] = least + (_JITTER - least) * _fraction(bits)
+        scores = peaks + jitters
+        level = np.sort(scores)[sample_size // 2]
+        while done < len(targets) and targets[done] - ROUNDING <= level:
+            reached = np.sum((scores >= targets[done] - ROUNDING) & (peaks + troughs > margin))
+            tails[done] = log_share + math.log(max(reached, 0.5) / sample_size)
+            done += 1
+        better = np.flatnonzero(scores > level)
+        if done == len(targets) or log_share < log_floor or len(better) == 0:
+            tails[done:] = log_share
+            return tails
+        # The expected log of the share of all sets that lies above this order statistic.
+        log_share -= np.sum(1.0 / np.arange(len(better) + 1, sample_size + 1))
+        for turn, i in enumerate(np.flatnonzero(scores <= level)):
+            source = better[turn % len(better)]
+            sample[i], jitters[i] = sample[source], jitters[source]
+        for i in range(sample_size):
+            bar = level - jitters[i]
+            state = _stir(state, weights, starts, ends, sample[i], bar, taken, occupied, scratch)
+
+
+@kernel
+def _stir(
+    state: np.uint64,
+    weights: Floats,
+    starts: Ints,
+    ends: Ints,
+    members: Ints,
+    level: float,
+    taken: Ints,
+    occupied: Ints,
+    scratch: Ints,
+) -> np.uint64:
+    """Move a sorted set at random among those whose peak is above the level."""
+    n_genes, size = len(weights), len(members)
+    trial, cuts, trial_cuts = scratch[0], scratch[1], scratch[2]
+    total = 0.0
+    for rank in members:
+        total += weights[np.uint64(rank)]
+    n_cuts = _count_cuts(weights, ends, members, total, level, cuts)
+    for _ in range(_ROUNDS + _SMALL // max(size, 10) if n_cuts else 0):
+        state, bits = next_random(state)
+        chosen, hits, ahead = np.int64(below(bits, n_cuts)), 0, 0.0
+        while True:
+            ahead += weights[np.uint64(members[hits])]
+            hits += 1
+            if cuts[hits - 1] > chosen:
+                break
+        cut = ends[members[hits - 1]] + chosen - (cuts[hits - 2] if hits > 1 else 0)
+        for i in range(size):
+            trial[i] = members[i]
+            flip(taken, np.uint64(members[i]), 1)
+        edge = starts[cut] if cut < n_genes else n_genes
+        allowance = level * (n_genes - size) + cut
+        state, trial_total = _swap(
+            state, weights, trial, taken, edge, allowance, hits, ahead, total
+        )
+        drain_in_order(taken, occupied, trial)
+        n_trial_cuts = _count_cuts(weights, ends, trial, trial_total, level, trial_cuts)
+        state, bits = next_random(state)
+        if n_trial_cuts > 0 and _fraction(bits) * n_trial_cuts < n_cuts:
+            for i in range(size):
+                members[i], cuts[i] = trial[i], trial_cuts[i]
+            n_cuts, total = n_trial_cuts, trial_total
+    return state
+
+
+@inline
+def _swap(
+    state: np.uint64,
+    weights: Floats,
+    members: Ints,
+    taken: Ints,
+    edge: int,
+    allowance: float,
+    hits: int,
+    ahead: float,
+    total: float,
+) -> tuple[np.uint64, float]:
+    """Swap genes while the running sum stays above the level after the ranks before ``edge``.
+
+    ``hits`` members, of weight ``ahead``, are among those ranks. Returns the new total weight.
+    """
+    n_genes, size = len(weights), len(members)
+    n_misses = float(n_genes - size)
+    for _ in range(max(int(_SWAPS_PER_GENE * size), _FEWEST_SWAPS)):
+        state, bits = next_random(state)
+        slot = below(bits << np.uint64(36), size)
+        old = members[slot]
+        was_ahead = np.int64(old < edge)
+        # Half the swaps stay on their side of the cut: far out, few others are accepted.
+        local = np.int64(bits >> np.uint64(30)) & 1
+        first = edge * (local & (1 - was_ahead))
+        stop = n_genes - (n_genes - edge) * (local & was_ahead)
+        new = first + np.int64(below(bits, stop - first))
+        is_ahead = np.int64(new < edge)
+        lost, gained = weights[np.uint64(old)], weights[np.uint64(new)]
+        new_hits = hits + (is_ahead - was_ahead)
+        new_ahead = ahead + (gained * is_ahead - lost * was_ahead)
+        new_total = total + (gained - lost)
+        keep = np.int64(new_ahead * n_misses > new_total * (allowance - new_hits))
+        keep &= 1 - is_taken(taken, np.uint64(new))
+        if keep:
+            flip(taken, np.uint64(old), 1)
+            flip(taken, np.uint64(new), 1)
+            members[slot] = new
+            hits, ahead, total = new_hits, new_ahead, new_total
+    return state, total
+
+
+@inline
+def _count_cuts(
+    weights: Floats, ends: Ints, members: Ints, total: float, level: float, cuts: Ints
+) -> int:
+    """How many cuts have a running sum above the level. ``cuts`` gets the count by member."""
+    size, n_misses = len(members), len(weights) - len(members)
+    scale, allowance = n_misses / total, level * n_misses
+    count, ahead, end = 0, 0.0, ends[np.uint64(members[0])]
+    for i in range(size):
+        ahead += weights[np.uint64(members[i])]
+        following = ends[np.uint64(members[i + 1])] if i + 1 < size else len(weights) + 1
+        count += max(min(following, i + 1 + math.ceil(ahead * scale - allowance)) - end, 0)
+        cuts[i], end = count, following
+    return count
+
+
+@inline
+def _extremes(weights: Floats, starts: Ints, ends: Ints, members: Ints) -> tuple[float, float]:
+    total = 0.0
+    for rank in members:
+        total += weights[np.uint64(rank)]
+    hit, miss = 1.0 / total, 1.0 / (len(weights) - len(members))
+    ahead, peak, trough = 0.0, 0.0, 0.0
+    for i in range(len(members)):
+        at = np.uint64(members[i])
+        trough = min(trough, ahead * hit - (starts[at] - i) * miss)
+        ahead += weights[at]
+        peak = max(peak, ahead * hit - (ends[at] - i - 1) * miss)
+    return peak, trough
+
+
+@inline
+def _fraction(bits: np.uint64) -> float:
+    return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
