@@ -1,23 +1,16 @@
-"""Negative binomial counts for a two-group cohort."""
-
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+"""Simulated cohorts with a known truth."""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastexpr import engine
 from fastexpr.dataset import Dataset, PathLike
-from fastexpr.engine.matrix import ALL, Matrix, Positions
 from fastexpr.limits import require_seed, require_whole, require_within
+from fastexpr.simulate.drawing import draw_counts
 
 _MAX_SIDE = 50_000_000
 _MAX_COVARIATES = 1000
-_CELLS_PER_STREAM = 2**13
-# Bounds the gamma draws, so that every count fits in 32 bits.
-_MAX_RATE = 2e9
+_MARKER_LOG2FC = 5
 
 
 def counts(
@@ -68,7 +61,7 @@ def counts(
     require_within("log2fc", log2fc, 0, 20)
     require_within("dispersion", dispersion, 0, 100)
     rng = np.random.default_rng(seed)
-    genes = _gene_truth(rng, n_genes, de_fraction, log2fc, dispersion)
+    genes = _gene_truth(rng, rng.lognormal(4.5, 1.8, n_genes), de_fraction, log2fc, dispersion)
     slopes = rng.normal(0, 0.3 / np.sqrt(max(covariates, 1)), (n_genes, covariates))
     treated, depth = np.arange(n_samples) % 2, rng.lognormal(0, 0.3, n_samples)
     values = rng.normal(size=(covariates, n_samples))
@@ -88,25 +81,91 @@ def counts(
     )
 
 
-def draw_counts(
-    coefficients: NDArray[np.float64],
-    design: NDArray[np.float64],
-    dispersions: NDArray[np.float64],
-    seed: int,
-    samples: pd.DataFrame,
-    genes: pd.DataFrame | None = None,
+def tissues(
+    n_genes: int = 56_200,
+    n_samples: int = 17_382,
+    *,
+    n_tissues: int = 54,
+    n_donors: int = 948,
+    de_fraction: float = 0.02,
+    log2fc: float = 0.5,
+    donor_sd: float = 0.15,
+    seed: int = 0,
     store: PathLike | None = None,
 ) -> Dataset:
-    """Negative binomial counts whose log2 means are ``coefficients @ design``.
+    """Simulate counts for donors who each gave several tissues. The default size is GTEx v8's.
 
-    Without a ``store``, counts that exceed the memory budget go to a temporary one.
+    Tissues have unequal sizes and marker genes of their own, and a third of the genes are barely
+    expressed.
+
+    Parameters
+    ----------
+    de_fraction, log2fc
+        The share of genes that differ between the levels ``male`` and ``female`` of ``sex``, and
+        their typical absolute log2 fold change.
+    donor_sd
+        The standard deviation, in log2, of the effect that a donor has on a gene in all tissues.
+    seed, store
+        As for `counts`.
+
+    Returns
+    -------
+    Counts whose sample table holds ``tissue``, ``donor``, ``sex``, ``age``, ``rin``,
+    ``ischemic_time`` and ``depth``. The gene table holds the truth as for `counts`, and in
+    ``marker_of`` the tissue in which a marker gene is 32 times as high.
+
+    Examples
+    --------
+    >>> data = tissues(500, 60, n_tissues=4, n_donors=30)
+    >>> data.samples["tissue"].nunique(), int(data.samples.duplicated(["donor", "tissue"]).sum())
+    (4, 0)
     """
-    matrix = _DrawnCounts(coefficients, design, dispersions, seed)
-    size = matrix.shape[0] * matrix.shape[1] * matrix.dtype.itemsize
-    matrix.on_disk = size > engine.current_settings().memory
-    fill = partial(engine.copy, matrix, label="Simulating")
-    data = Dataset(matrix, samples, genes)
-    return data.derive(fill, scale="counts", store=store, dtype=matrix.dtype)
+    require_whole("n_genes", n_genes, 1, _MAX_SIDE)
+    require_whole("n_tissues", n_tissues, 1, _MAX_COVARIATES)
+    require_whole("n_donors", n_donors, 2, _MAX_SIDE // n_tissues)
+    require_whole("n_samples", n_samples, 2, n_tissues * n_donors)
+    require_seed(seed)
+    require_within("de_fraction", de_fraction, 0, 1)
+    require_within("log2fc", log2fc, 0, 20)
+    require_within("donor_sd", donor_sd, 0, 5)
+    rng = np.random.default_rng(seed)
+    base_mean = rng.lognormal(np.where(rng.random(n_genes) < 1 / 3, -1, 5), 1.8)
+    genes = _gene_truth(rng, base_mean, de_fraction, log2fc, dispersion=0.05)
+    tissue_names, is_marker = _ids("tissue", n_tissues), rng.random(n_genes) < 0.1
+    marked = rng.integers(n_tissues, size=n_genes)
+    genes["marker_of"] = np.where(is_marker, tissue_names[marked], "")
+    tissue_effects = rng.normal(0, 0.8, (n_genes, n_tissues))
+    tissue_effects[is_marker, marked[is_marker]] = _MARKER_LOG2FC
+
+    # The first to arrive, of waiting times with unequal rates, are a weighted draw of the pairs.
+    waits = rng.exponential(1 / np.linspace(1, 0.03, n_tissues), (n_donors, n_tissues))
+    donor, tissue = np.divmod(np.sort(waits.ravel().argsort()[:n_samples]), n_tissues)
+    male = (rng.permutation(n_donors) >= n_donors / 3)[donor]
+    age, ischemia = rng.normal(size=(2, n_donors))[:, donor]
+    quality, depth = rng.normal(size=n_samples), rng.lognormal(0, 0.3, n_samples)
+    columns = {
+        "tissue": tissue_names[tissue],
+        "donor": _ids("donor", n_donors)[donor],
+        "sex": np.array(["female", "male"], object)[male.astype(int)],
+        "age": 52 + 10 * age,
+        "rin": 7 + 0.7 * quality,
+        "ischemic_time": 450 + 100 * ischemia,
+        "depth": depth,
+    }
+    slopes = rng.normal(0, 0.1, (n_genes, 3))
+    tissue_effects += np.log2(base_mean)[:, None]
+    in_tissue = tissue == np.arange(n_tissues)[:, None]
+    return draw_counts(
+        np.column_stack([tissue_effects, np.ones(n_genes), genes["log2fc"], slopes]),
+        np.vstack([in_tissue, np.log2(depth), male - 0.5, age, quality, ischemia]),
+        genes["dispersion"].to_numpy(),
+        seed,
+        pd.DataFrame(columns, index=_ids("sample", n_samples)),
+        genes,
+        store,
+        donors=donor,
+        donor_sd=donor_sd,
+    )
 
 
 def _ids(prefix: str, n: int) -> pd.Index:
@@ -114,9 +173,13 @@ def _ids(prefix: str, n: int) -> pd.Index:
 
 
 def _gene_truth(
-    rng: np.random.Generator, n_genes: int, de_fraction: float, log2fc: float, dispersion: float
+    rng: np.random.Generator,
+    base_mean: NDArray[np.float64],
+    de_fraction: float,
+    log2fc: float,
+    dispersion: float,
 ) -> pd.DataFrame:
-    base_mean = rng.lognormal(4.5, 1.8, n_genes)
+    n_genes = len(base_mean)
     is_de = (rng.permutation(n_genes) < round(de_fraction * n_genes)) & (log2fc > 0)
     effects = log2fc * rng.uniform(0.5, 1.5, n_genes) * rng.choice([-1, 1], n_genes)
     truth = {
@@ -126,32 +189,3 @@ def _gene_truth(
         "dispersion": dispersion * (1 + 40 / base_mean) * rng.lognormal(0, 0.4, n_genes),
     }
     return pd.DataFrame(truth, index=_ids("gene", n_genes))
-
-
-@dataclass
-class _DrawnCounts(Matrix):
-    """Counts that are drawn when read. Fixed runs of genes have random streams of their own."""
-
-    coefficients: NDArray[np.float64]
-    design: NDArray[np.float64]
-    dispersions: NDArray[np.float64]
-    seed: int
-
-    def __post_init__(self) -> None:
-        self.shape, self.dtype = (len(self.coefficients), self.design.shape[1]), np.dtype(np.int32)
-        self._run = max(1, _CELLS_PER_STREAM // self.shape[1])
-
-    def read(self, genes: Positions = ALL, samples: Positions = ALL) -> NDArray[Any]:
-        runs, within = np.divmod(np.arange(self.shape[0])[genes], self._run)
-        needed, position = np.unique(runs, return_inverse=True)
-        drawn = np.concatenate([self._draw(run) for run in needed.tolist()])
-        return drawn[position * self._run + within][:, samples]
-
-    def _draw(self, run: int) -> NDArray[np.int32]:
-        rows = slice(run * self._run, (run + 1) * self._run)
-        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[run]))
-        rates = np.exp2(self.coefficients[rows] @ self.design)
-        if self.dispersions.any():
-            spread = self.dispersions[rows, None]
-            rates *= rng.standard_gamma(1 / spread, rates.shape) * spread
-        return rng.poisson(np.minimum(rates, _MAX_RATE)).astype(np.int32)

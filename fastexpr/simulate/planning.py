@@ -14,7 +14,7 @@ from fastexpr.de.rerun import Analysis, Method
 from fastexpr.design import DesignLike
 from fastexpr.errors import InputError, warn
 from fastexpr.limits import require_seed, require_whole, require_within
-from fastexpr.simulate.cohort import draw_counts
+from fastexpr.simulate.drawing import draw_counts
 from fastexpr_kernels.jit import Floats
 
 _MOST_SAMPLES, _MOST_REPEATS = 10_000, 1000

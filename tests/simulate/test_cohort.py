@@ -38,3 +38,28 @@ def test_counts_follow_the_stated_truth(dispersion):
 def test_bad_arguments(bad):
     with pytest.raises(fx.InputError, match=next(iter(bad))):
         fx.simulate.counts(**bad)
+
+
+def test_tissues_follow_the_stated_truth():
+    data = fx.simulate.tissues(1500, 400, n_tissues=8, n_donors=100, de_fraction=0.1, log2fc=1)
+    assert not data.samples.duplicated(["donor", "tissue"]).any()
+    assert (data.samples.groupby("donor")[["sex", "age"]].nunique() == 1).all(axis=None)
+    abundant = data.select(genes=(data.genes["base_mean"] > 200).to_numpy())
+    logs = np.log2(abundant.to_frame() + 0.5) - np.log2(data.samples["depth"])
+    fit = fx.de.limma(fx.Dataset(logs, data.samples), "~ tissue + sex + age + rin + ischemic_time")
+    error = fit.test(("sex", "male", "female"))["log2fc"] - abundant.genes["log2fc"]
+    assert error.abs().max() < 0.3
+    markers = abundant.genes["marker_of"][lambda names: names != ""]
+    highest = logs.T.groupby(data.samples["tissue"]).mean().idxmax()
+    assert highest[markers.index].tolist() == markers.tolist()
+
+
+def test_donors_add_the_stated_variance():
+    options = {"n_tissues": 2, "n_donors": 2000, "de_fraction": 0}
+    covariances = []
+    for donor_sd in (0, 0.5):
+        data = fx.simulate.tissues(100, 4000, donor_sd=donor_sd, **options)
+        counts = data.to_numpy()[data.genes["base_mean"] > 200]
+        logs = np.log2(counts + 0.5) - np.log2(data.samples["depth"].to_numpy())
+        covariances.append(np.mean([np.cov(row[::2], row[1::2])[0, 1] for row in logs]))
+    assert covariances[1] - covariances[0] == pytest.approx(0.5**2, abs=0.02)
