@@ -1,8 +1,10 @@
 """Shared by the tests: real studies, the reference R, and the measure of agreement."""
 
+import atexit
 import os
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,19 @@ import pandas as pd
 import pytest
 
 import fastexpr as fx
+
+# Loading Bioconductor takes seconds, so one R keeps it loaded and runs each script in a fork.
+_R_SERVER = r"""
+requests <- file("stdin", "r")
+while (length(script <- readLines(requests, 1))) {
+  text <- readLines(script)
+  wanted <- unlist(regmatches(text, gregexpr("(?<=library[(])[[:alnum:].]+", text, perl = TRUE)))
+  for (name in wanted) suppressMessages(requireNamespace(name, quietly = TRUE))
+  job <- parallel::mcparallel({ source(script); "" }, mc.set.seed = FALSE, silent = TRUE)
+  failure <- parallel::mccollect(job)[[1]]
+  cat(gsub("\n", " ", if (is.null(failure)) "R crashed" else failure), "\n"); flush(stdout())
+}
+"""
 
 
 def relative_error(ours, reference):
@@ -33,7 +48,7 @@ def data_path(relative):
     return Path(os.environ["FASTEXPR_DATA"]) / relative
 
 
-def run_r(code, **inputs):
+def run_r(code, *, own_process=False, **inputs):
     """Run R code, and return a dict of the tables that it passes to ``emit(name, table)``.
 
     Each input, a DataFrame, is a data frame of that name in R. Text columns become factors.
@@ -41,7 +56,6 @@ def run_r(code, **inputs):
     """
     if not os.environ.get("FASTEXPR_RSCRIPT"):
         pytest.skip("needs R: set FASTEXPR_RSCRIPT")
-    rscript = os.environ["FASTEXPR_RSCRIPT"]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         lines = [
@@ -51,12 +65,35 @@ def run_r(code, **inputs):
         ]
         lines += [f"{name} <- {_r_frame(table, folder / name)}" for name, table in inputs.items()]
         (folder / "script.R").write_text("\n".join([*lines, code]))
-        done = subprocess.run([rscript, folder / "script.R"], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        (_run_alone if own_process else _run_forked)(folder / "script.R")
         return {
             path.stem: pd.read_csv(path, index_col=0, float_precision="round_trip")
             for path in folder.glob("*.out")
         }
+
+
+def _run_alone(script):
+    done = subprocess.run([os.environ["FASTEXPR_RSCRIPT"], script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def _run_forked(script):
+    server = _r_server()
+    server.stdin.write(f"{script}\n")
+    server.stdin.flush()
+    reply = server.stdout.readline()
+    assert reply == " \n", reply or "R has stopped"
+
+
+@cache
+def _r_server():
+    folder = tempfile.TemporaryDirectory()
+    (program := Path(folder.name) / "server.R").write_text(_R_SERVER)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    server = subprocess.Popen([os.environ["FASTEXPR_RSCRIPT"], program], cwd=folder.name, **pipes)
+    atexit.register(folder.cleanup)
+    atexit.register(server.terminate)
+    return server
 
 
 def _r_frame(table, path):
