@@ -1,20 +1,53 @@
-"""The ``race`` fixture, which times us beside the peers, and the table of ratios."""
+"""The suite's options, the ``race`` and ``report`` fixtures, and the results at the end."""
 
-import pandas as pd
+import os
+import shutil
+from collections import defaultdict
+from pathlib import Path
+
 import pytest
 
+from benchmarks import peers, results
 from benchmarks.racing import Race
 
-_TABLES = pytest.StashKey[dict]()
+_tables = defaultdict(list)
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--size",
-        choices=["toy", "full"],
-        default="full",
-        help="toy only checks that the benchmarks run and that the answers agree",
+        choices=["toy", "quick", "full"],
+        default="quick",
+        help="quick: one shape of each race; full: everything; toy: only check the answers",
     )
+    parser.addoption(
+        "--results", type=Path, default="benchmark-results", help="the folder to write to"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: left out of --size quick")
+    if "FASTEXPR_RSCRIPT" not in os.environ and (rscript := shutil.which("Rscript")):
+        os.environ["FASTEXPR_RSCRIPT"] = rscript
+
+
+def pytest_report_header():
+    return peers.summary()
+
+
+def pytest_collection_modifyitems(config, items):
+    """Only ``full`` runs more than the first value of an argument named ``shape``."""
+    size = config.getoption("--size")
+    if size == "full":
+        return
+    first_shapes, kept, dropped = {}, [], []
+    for item in items:
+        shape = item.callspec.params.get("shape") if hasattr(item, "callspec") else None
+        is_first = shape == first_shapes.setdefault((item.path, item.originalname), shape)
+        too_long = size == "quick" and item.get_closest_marker("long")
+        (kept if is_first and not too_long else dropped).append(item)
+    items[:] = kept
+    config.hook.pytest_deselected(items=dropped)
 
 
 @pytest.fixture(scope="session")
@@ -24,18 +57,27 @@ def toy(request):
 
 
 @pytest.fixture
-def report(request):
-    """A function that adds a row to the table of that title, printed when the run ends."""
-    tables = request.config.stash.setdefault(_TABLES, {})
-    return lambda title, row: tables.setdefault(title, []).append(row)
+def report(record_property):
+    """A function that adds a row to the table of that title."""
+    return record_property
 
 
 @pytest.fixture
 def race(benchmark, request, report, toy):
-    return Race(benchmark, request.node.name.removeprefix("test_"), report, toy)
+    yield (race := Race(benchmark, request.node.name.removeprefix("test_"), toy))
+    if race.row:
+        report(results.RACES, race.row)
+
+
+def pytest_runtest_logreport(report):
+    if report.when == "teardown":
+        for title, row in report.user_properties:
+            _tables[title].append(row)
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    for title, rows in config.stash.get(_TABLES, {}).items():
-        terminalreporter.section(title)
-        terminalreporter.write_line(pd.DataFrame(rows).to_string(index=False))
+    if _tables and not hasattr(config, "workerinput"):
+        folder = config.getoption("--results")
+        terminalreporter.section("fastexpr")
+        terminalreporter.write_line(results.write(_tables, folder, config.getoption("--size")))
+        terminalreporter.write_line(f"Written to {folder}: results.md, races.csv and races.png")

@@ -1,79 +1,114 @@
 """Times one job done by fastexpr and by its peers: warm, best of several, answers compared."""
 
-import os
 import time
 import timeit
+import tracemalloc
+
+import numpy as np
 
 import fastexpr as fx
+from benchmarks import peers
 from tests.support import run_r
 
-_PEER_RUNS = 2
-_OUR_SECONDS, _OUR_MOST_RUNS = 3.0, 25
+#: Where no goal has been set.
+USUAL_GOAL = 2
+_PEER_RUNS, _MOST_RUNS = 2, 25
+# Short jobs are repeated, on both sides, for about this long.
+_SECONDS = 1.0
 
 # Runs the job in R. The clock covers neither start-up nor reading the input.
 _R_TIMER = """
 {setup}
 job <- function() {{ {job} }}
-seconds <- Inf
-for (run in seq_len({runs})) {{
-  gc(); start <- Sys.time(); answer <- job()
-  seconds <- min(seconds, as.numeric(Sys.time() - start, units = "secs"))
-  if (seconds > {hopeless}) break
+times <- c()
+for (run in seq_len({most_runs})) {{
+  if (run <= {runs}) gc()
+  start <- Sys.time(); answer <- job()
+  times[run] <- as.numeric(Sys.time() - start, units = "secs")
+  if (times[run] > {hopeless} || (run >= {runs} && sum(times) > {seconds})) break
 }}
-emit("seconds", seconds); emit("answer", answer)
+emit("seconds", min(times)); emit("answer", {answer})
 """
 
 
 class Race:
-    """Call ``ours`` once, ``peer`` or ``r_peer`` for each rival, compare, then ``finish``."""
+    """Call ``ours`` once, ``peer`` or ``r_peer`` for each rival, compare, then ``finish``.
 
-    def __init__(self, benchmark, name, report, toy):
-        self.benchmark, self.name, self.report, self.toy = benchmark, name, report, toy
-        self.peers = {}
+    ``row`` gains a ratio only in ``finish``, so a race whose answers differ has none.
+    """
+
+    def __init__(self, benchmark, name, toy):
+        self.benchmark, self.name, self.toy = benchmark, name, toy
+        self.peers, self.row = {}, {}
 
     def ours(self, job):
         """Time our job on all threads and on one, and return its answer."""
+        if self.toy:
+            seconds, answer = _timed(lambda: self.benchmark.pedantic(job))
+            self.row = {"job": self.name, "seconds": seconds}
+            return answer
         job()
-        once = timeit.timeit(job, number=1)
-        runs = 1 if self.toy else min(_OUR_MOST_RUNS, max(2, int(_OUR_SECONDS / once)))
+        tracemalloc.start()
+        once, _ = _timed(job)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        runs = min(_MOST_RUNS, max(2, int(_SECONDS / once)))
         answer = self.benchmark.pedantic(job, rounds=runs)
-        self.seconds = self.benchmark.stats["min"] if self.benchmark.stats else once
+        seconds = self.benchmark.stats["min"] if self.benchmark.stats else _timed(job)[0]
         with fx.configure(threads=1):
-            self.one_thread = min(timeit.repeat(job, number=1, repeat=runs))
+            one_thread = min(timeit.repeat(job, number=1, repeat=runs))
+        self.row = {"job": self.name, "seconds": seconds, "peak MiB": peak / 2**20}
+        self.row["thread gain"] = one_thread / seconds
         return answer
 
     def peer(self, name, job):
         """Time a Python rival, and return its answer."""
         times = []
-        for _ in range(1 if self.toy else _PEER_RUNS):
-            start = time.perf_counter()
-            answer = job()
-            times.append(time.perf_counter() - start)
+        while len(times) < (1 if self.toy else _MOST_RUNS):
+            seconds, answer = _timed(job)
+            times.append(seconds)
+            if len(times) >= _PEER_RUNS and sum(times) > _SECONDS:
+                break
         self.peers[name] = min(times)
         return answer
 
-    def r_peer(self, name, job, setup="", **inputs):
-        """Time R code whose value is a table, and return that. Inputs are as for ``run_r``."""
-        runs = 1 if self.toy else _PEER_RUNS
-        # A long run that is far behind another peer is not worth repeating.
-        hopeless = max(10, 2 * min(self.peers.values(), default=1e9))
-        code = _R_TIMER.format(setup=setup, job=job, runs=runs, hopeless=hopeless)
-        result = run_r(code, **inputs)
+    def can_do_without(self, setup):
+        """Whether R lacks a package that the code loads, and another peer has been timed."""
+        return bool(self.peers and peers.missing_from_r(setup))
+
+    def r_peer(self, name, job, setup="", *, answer="answer", **inputs):
+        """Time R code, and return its value as a table. Inputs are as for ``run_r``.
+
+        ``answer`` is R code, outside the clock, that picks from the value what to return.
+        """
+        peers.require_r(setup + job)
+        code = _R_TIMER.format(
+            setup=setup,
+            job=job,
+            answer=answer,
+            runs=_PEER_RUNS,
+            most_runs=1 if self.toy else _MOST_RUNS,
+            seconds=_SECONDS,
+            # A long run that is far behind another peer is not worth repeating.
+            hopeless=max(10, 2 * min(self.peers.values(), default=1e9)),
+        )
+        result = run_r(code, own_process=not self.toy, **inputs)
         self.peers[name] = float(result["seconds"].iloc[0, 0])
         return result["answer"]
 
-    def finish(self, goal):
-        """Enter the race in the table. Call this only after the answers have been compared."""
-        self.benchmark.extra_info.update(peers=self.peers, goal=goal, one_thread=self.one_thread)
+    def one_pass(self, values):
+        """Note how long one thread of NumPy takes to read a matrix once: the scale of any job."""
+        self.row["one pass"] = min(timeit.repeat(np.asarray(values).max, number=1, repeat=3))
+
+    def finish(self, goal=USUAL_GOAL):
+        """Record the ratio. Call this only after the answers have been compared."""
         peer = min(self.peers, key=self.peers.get)
-        ratio = self.peers[peer] / self.seconds
-        row = {
-            "job": self.name,
-            "fastexpr": f"{self.seconds:.3g}",
-            "fastest peer": peer,
-            "peer": f"{self.peers[peer]:.3g}",
-            "ratio": f"{ratio:.1f}x",
-            "goal": f"{goal:g}x" + ("" if self.toy or ratio >= goal else " MISSED"),
-            "gain from threads": f"{self.one_thread / self.seconds:.2f}x",
-        }
-        self.report(f"wall seconds on {os.cpu_count()} CPUs", row)
+        ratio = self.peers[peer] / self.row["seconds"]
+        self.row |= {"peer": peer, "peer seconds": self.peers[peer], "ratio": ratio, "goal": goal}
+        self.benchmark.extra_info.update(self.row, peers=self.peers)
+
+
+def _timed(job):
+    start = time.perf_counter()
+    answer = job()
+    return time.perf_counter() - start, answer

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fastexpr as fx
+from benchmarks import peers
 from benchmarks.cohorts import COMPARISON, SHAPES, cohort
 from tests.support import relative_error
 
@@ -33,7 +34,11 @@ def test_deseq2(race, toy, shape):
     counts, samples, formula = cohort(*SHAPES[shape], toy)
     ours = race.ours(lambda: fx.de.deseq2(fx.Dataset(counts, samples), formula).test(COMPARISON))
     cores = 1 if toy else os.cpu_count()
-    race.peer("PyDESeq2", lambda: pydeseq2(counts, samples, formula, cores))
+    if peers.installed("pydeseq2"):
+        theirs = race.peer("PyDESeq2", lambda: pydeseq2(counts, samples, formula, cores))
+        assert np.median(relative_error(ours["stat"], theirs["stat"])) <= 0.01
+    if race.can_do_without(SETUP):
+        return race.finish(GOALS[shape])
     # Forking does not pay on a small study, so there R runs both ways.
     for workers in sorted({1, cores} if shape == "small" else {cores}):
         name = "DESeq2" if workers == 1 else "DESeq2, forked"

@@ -1,36 +1,44 @@
-"""edgeR's quasi-likelihood test beside the R package and its Python port."""
+"""edgeR's quasi-likelihood test beside the R package and its Python ports."""
 
-import numpy as np
 import pytest
 
 import fastexpr as fx
-from benchmarks.cohorts import COMPARISON, SHAPES, cohort
-from tests.support import relative_error
+from benchmarks import peers
+from benchmarks.cohorts import COMPARISON, R_JOBS, SHAPES, assert_same_test, cohort
+
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 GOALS = {"small": 3, "medium": 10, "cohort": 15, "wide": 15}
-SETUP = "suppressMessages(library(edgeR)); values <- as.matrix(values)"
 
 
-def with_edgepython(ep, counts, design):
+def edgepython(counts, design):
+    import edgepython as ep
+
     y = ep.make_dgelist(counts=counts)
     y = ep.calc_norm_factors(ep.make_dgelist(counts=counts[ep.filter_by_expr(y, design=design)]))
-    return ep.top_tags(ep.glm_ql_ftest(ep.glm_ql_fit(y, design), coef=1), n=len(counts))
+    test = ep.glm_ql_ftest(ep.glm_ql_fit(y, design), coef=1)
+    return ep.top_tags(test, n=len(counts), sort_by="none")["table"]
+
+
+def pyedger(counts, design):
+    import pyedger as pe
+
+    y = pe.calcNormFactors(pe.DGEList(counts[pe.filterByExpr(counts, design).to_numpy()]))
+    return pe.topTags(pe.glmQLFTest(pe.glmQLFit(y, design), coef=1), len(counts), sort_by="none")
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_edger(race, toy, shape):
     counts, samples, formula = cohort(*SHAPES[shape], toy)
     ours = race.ours(lambda: fx.de.edger(fx.Dataset(counts, samples), formula).test(COMPARISON))
-    job = f"""
-        design <- model.matrix({formula}, samples)
-        y <- DGEList(values)
-        y <- calcNormFactors(y[filterByExpr(y, design), , keep.lib.sizes = FALSE])
-        topTags(glmQLFTest(glmQLFit(y, design), "grouptreated"), Inf, sort.by = "none")$table"""
-    theirs = race.r_peer("edgeR", job, SETUP, values=counts, samples=samples)
-    logs = (np.log10(p.clip(1e-300)) for p in (ours["p_value"].dropna(), theirs["PValue"]))
-    assert np.mean(relative_error(*logs) < 0.01) >= 0.99
-    if not toy:  # It takes a minute to compile.
-        ep = pytest.importorskip("edgepython")
-        design = fx.design.make_design(samples, formula).matrix
-        race.peer("edgepython", lambda: with_edgepython(ep, counts, design))
+    design = fx.design.make_design(samples, formula).matrix
+    # Each port takes a minute to compile, and pyedger falls further behind as samples are added.
+    for port in [] if toy else [edgepython, pyedger] if shape == "small" else [edgepython]:
+        if peers.installed(port.__name__):
+            theirs = race.peer(port.__name__, lambda port=port: port(counts, design))
+            assert_same_test(ours, theirs, 0.05)
+    package, setup, job = R_JOBS["edger"]
+    if not race.can_do_without(setup):
+        job = job.format(formula=formula, term="grouptreated")
+        assert_same_test(ours, race.r_peer(package, job, setup, values=counts, samples=samples))
     race.finish(GOALS[shape])

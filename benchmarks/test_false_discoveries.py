@@ -6,7 +6,7 @@ import pytest
 import fastexpr as fx
 from tests.support import study
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore")]
 
 
 @pytest.mark.parametrize("n_donors", [12, 129])
@@ -21,4 +21,4 @@ def test_shuffled_labels(report, toy, method, n_donors):
     assert 0.01 < check.shuffles["nominal"].mean() < 0.15
     row = {"method": method, "donors": n_donors, "any": f"{check.false_discovery_rate:.0%}"}
     row |= {"mean": round(check.expected, 1), "most": check.shuffles["discoveries"].max()}
-    report("false discoveries at 5% FDR in shuffled labels", row)
+    report("False discoveries at 5% FDR in shuffled labels", row)

@@ -1,9 +1,6 @@
-"""Peak memory of whole processes that work on stores. Needs Linux."""
+"""Peak memory of whole processes that work on stores."""
 
-import re
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -11,10 +8,12 @@ import pytest
 
 import fastexpr as fx
 from benchmarks.cohorts import COMPARISON
+from benchmarks.processes import measure_process, needs_linux
 from benchmarks.test_affymetrix import repeated
 
 pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="reads /proc"),
+    needs_linux,
+    pytest.mark.long,
     pytest.mark.filterwarnings("ignore"),
 ]
 
@@ -33,12 +32,6 @@ JOBS = {
         1.5,
     ),
 }
-PROGRAM = """
-import sys, fastexpr as fx
-fx.configure(threads=2)
-{job}
-print(open("/proc/self/status").read())
-"""
 
 
 @pytest.fixture(scope="module")
@@ -52,17 +45,14 @@ def measure(report):
     """Run a job in a new process, and require its peak to stay below a cap in GiB."""
 
     def run(name, shape, cap, job, *arguments):
-        status = subprocess.check_output(
-            [sys.executable, "-c", PROGRAM.format(job=job), *arguments]
-        )
-        peak = int(re.search(rb"VmHWM:\s*(\d+)", status)[1]) / 2**20
+        _, peak = measure_process(job, *arguments)
         row = {
             "job": name,
             "input": "{:,} x {:,}".format(*shape),
             "peak": round(peak, 2),
             "cap": cap,
         }
-        report("GiB for a whole process on two threads", row)
+        report("Peak GiB of a whole process on two threads", row)
         assert peak < cap
 
     return run

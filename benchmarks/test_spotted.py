@@ -30,9 +30,12 @@ STEPS = {
 }
 
 
-@pytest.fixture(scope="module", params=SHAPES)
-def folder(request, tmp_path_factory, toy):
-    n_arrays, *grid = (2, 4, 10, 12) if toy else SHAPES[request.param]
+pytestmark = pytest.mark.parametrize("shape", SHAPES, scope="module")
+
+
+@pytest.fixture(scope="module")
+def folder(shape, tmp_path_factory, toy):
+    n_arrays, *grid = (2, 4, 10, 12) if toy else SHAPES[shape]
     folder = tmp_path_factory.mktemp("arrays")
     for seed in range(n_arrays):
         table = simulate(seed, *grid)
@@ -46,7 +49,7 @@ def test_read_genepix(race, folder):
     ours = race.ours(lambda: ma.read_arrays(folder))
     theirs = race.r_peer("limma", READ.format(folder) + "$R", "library(limma)")
     assert_agrees(ours["red"].to_numpy(), theirs, 0)
-    race.finish(10)
+    race.finish()
 
 
 @pytest.mark.parametrize("step", STEPS)
@@ -55,7 +58,7 @@ def test_spotted(race, folder, step):
     ours = race.ours(lambda: job(raw))
     theirs = race.r_peer("limma", r_job, f"library(limma); raw <- {READ.format(folder)}")
     assert_agrees(ours.to_numpy(), theirs, 1e-7)
-    race.finish(10)
+    race.finish()
 
 
 @pytest.mark.parametrize("method", ["scale", "quantile"])
@@ -67,4 +70,4 @@ def test_between_arrays(race, folder, method):
     # Rounding decides whether spots of equal intensities tie.
     assert np.nanmedian(np.abs(ours.m.to_numpy() - theirs.to_numpy())) < 1e-9
     assert_agrees(ours.m.to_numpy(), theirs, 1e-4)
-    race.finish(10)
+    race.finish()

@@ -27,6 +27,7 @@ def seconds(command, folder, **variables):
     return time.perf_counter() - start
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("job", "goal"), [("airway, warm", 2), ("medium, compiling", 1)])
 def test_start_up(tmp_path, report, toy, job, goal):
     if toy or "FASTEXPR_RSCRIPT" not in os.environ:
@@ -57,6 +58,6 @@ def test_start_up(tmp_path, report, toy, job, goal):
     assert np.quantile(relative_error(*statistics), 0.99) < 0.05
     row = {"job": job, "fastexpr": f"{ours:.2f}", "R": f"{theirs:.2f}"}
     report(
-        "seconds for a whole DESeq2 process",
+        "Seconds for a whole DESeq2 process",
         row | {"ratio": f"{theirs / ours:.1f}x", "goal": f"{goal}x"},
     )

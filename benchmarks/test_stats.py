@@ -1,4 +1,7 @@
-"""Row-wise tests beside genefilter, SciPy and multtest."""
+"""Row-wise tests beside genefilter, SciPy, illico and multtest."""
+
+import os
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -6,6 +9,7 @@ import pytest
 from scipy import stats
 
 import fastexpr as fx
+from benchmarks import peers
 from benchmarks.cohorts import COMPARISON
 from tests.support import assert_agrees
 
@@ -53,6 +57,14 @@ def test_wilcoxon(race, toy, shape):
 
     theirs = race.peer("SciPy", scipy_table)
     assert_agrees(ours[theirs.columns], theirs, 1e-9)
+    # illico has no exact test, which is the job when samples are few.
+    if peers.installed("illico") and shape != "few_samples":
+        from anndata import AnnData
+        from illico import asymptotic_wilcoxon
+
+        cells = AnnData(np.ascontiguousarray(values.T), samples, values[[]])
+        job = partial(asymptotic_wilcoxon, cells, True, "group", "control", os.cpu_count())
+        assert_agrees(ours["stat"], race.peer("illico", job).loc["treated", "statistic"], 0)
     race.finish(10)
 
 
