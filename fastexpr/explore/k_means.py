@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +20,7 @@ from fastexpr.explore.points import (
     items_to_centre,
     weighted_means,
 )
+from fastexpr.io.request import optional
 from fastexpr.limits import require_seed, require_whole
 from fastexpr_kernels.clusters import add_by_cluster
 from fastexpr_kernels.jit import Floats, Ints
@@ -169,15 +169,7 @@ def _check(items: Items, starts: int, seed: int) -> None:
             "Keep fewer genes with fx.normalize.filter_by_variance(data, top=...), cluster "
             "fx.explore.pca(data, 50).scores.T, use fx.explore.som",
         )
-    _estimator()
-
-
-def _estimator() -> Any:
-    try:
-        from sklearn.cluster import KMeans
-    except ImportError as error:
-        raise ImportError("k-means needs scikit-learn: pip install 'fastexpr[learn]'") from error
-    return KMeans
+    optional("sklearn", "learn", "k-means")
 
 
 def _load(points: Items) -> Floats:
@@ -186,11 +178,12 @@ def _load(points: Items) -> Floats:
 
 def _fit(points: Floats, k: int, starts: int, seed: int) -> tuple[Ints, float]:
     """Clusters from 0, in the order of their first items, and their sum of squares."""
+    from sklearn import cluster
     from sklearn.exceptions import ConvergenceWarning
     from threadpoolctl import threadpool_limits
 
     random = np.random.RandomState(np.random.MT19937(seed))
-    model = _estimator()(k, n_init=starts if k > 1 else 1, tol=0, random_state=random)
+    model = cluster.KMeans(k, n_init=starts if k > 1 else 1, tol=0, random_state=random)
     with warnings.catch_warnings(), threadpool_limits(engine.current_settings().threads):
         warnings.simplefilter("ignore", ConvergenceWarning)  # About fewer distinct points than k.
         model.fit(points)

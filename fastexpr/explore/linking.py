@@ -1,5 +1,6 @@
 """From distances to SciPy's linkage matrix: by SciPy, or from a file if they exceed the budget."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from typing import IO
@@ -37,7 +38,9 @@ def link(pairs: Pairs, ids: pd.Index, linkage: str) -> Floats:
     n, tiles = len(pairs), defined_tiles(pairs, ids)
     # SciPy copies its input, so half the matrix is held twice.
     if 8 * n * n > engine.current_settings().memory * 3 // 4:
-        with tempfile.TemporaryFile(prefix="fastexpr-") as file:
+        scratch = engine.current_settings().scratch
+        folder = scratch if scratch and os.path.isdir(scratch) else None
+        with tempfile.TemporaryFile(prefix="fastexpr-", dir=folder) as file:
             return _link_rows(_RowFile(file, n, tiles), n, LINKAGES[linkage])
     from scipy.cluster import hierarchy
 

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, combinations
-from typing import Any, TypeVar
+from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 
 from fastexpr import engine
-from fastexpr.engine.scheduler import progress, run
+from fastexpr.engine.scheduler import parallelism, progress
 from fastexpr.explore.metrics import Pairs, bands
 from fastexpr_kernels.jit import Floats
 
@@ -35,7 +35,7 @@ def item_bands(pairs: Pairs) -> list[slice]:
         side = min(side, 8 * cells // items.n_features)
     if len(items) ** 2 * items.n_features > _SMALLEST_SHARED_WORK:
         # With b bands there is the work of b * b / 2 whole tiles, and each thread needs one.
-        side = min(side, math.ceil(len(items) / math.sqrt(2 * engine.current_settings().threads)))
+        side = min(side, math.ceil(len(items) / math.sqrt(2 * parallelism(items.matrix))))
     return bands(items.matrix, items.axis, max(1, side))
 
 
@@ -65,22 +65,19 @@ def map_tiles(
     label: str,
 ) -> Iterator[tuple[slice, slice, Result]]:
     """The tiles and their results, in order. Only a few per thread are held at a time."""
-    step, cells = _TILES_PER_THREAD * engine.current_settings().threads, tile_cells()
-    portable = pairs.items.matrix.on_disk
+    matrix, task = pairs.items.matrix, partial(_on_tile, work, tile_cells())
+    step = _TILES_PER_THREAD * parallelism(matrix)
     with progress(label, len(tiles)) as advance:
         for start in range(0, len(tiles), step):
-            tasks = [partial(_task, work, cells, *tile) for tile in tiles[start : start + step]]
+            batch = tiles[start : start + step]
             with engine.single_threaded_blas(), engine.configure(progress=False):
-                results = run(tasks, _joined, label=label, portable=portable)
-            while results:
-                yield results.pop(0)
+                results = engine.map_items(task, batch, label=label, reads=matrix)
+            for rows, columns in batch:
+                yield rows, columns, results.pop(0)
                 advance()
 
 
-def _task(work: Callable[..., Any], cells: int, rows: slice, columns: slice) -> list[Any]:
-    with engine.single_threaded_blas():
-        return [(rows, columns, work(cells, rows, columns))]
-
-
-def _joined(lists: Sequence[list[Any]]) -> list[Any]:
-    return list(chain.from_iterable(lists))
+def _on_tile(
+    work: Callable[[int, slice, slice], Result], cells: int, tile: tuple[slice, slice]
+) -> Result:
+    return work(cells, *tile)
