@@ -8,11 +8,14 @@ import fastexpr as fx
 from fastexpr.cli.common import (
     given_options,
     output_option,
+    require_distinct,
     resource_options,
     samples_option,
     say,
     scale_option,
 )
+from fastexpr.cli.qc import command_line, recorded_warnings
+from fastexpr.errors import warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +43,7 @@ _FDR = 0.05
     help="[default: voom, or limma for log2 values]",
 )
 @output_option("The table: .tsv, .csv, .parquet or .xlsx.")
+@click.option("--report", metavar="FILE", help="Also write an HTML page with findings and plots.")
 @scale_option
 @click.option(
     "--filter/--no-filter", default=None, help="voom, edger: drop weakly expressed genes."
@@ -77,6 +81,7 @@ def command(
     at: tuple[str, ...],
     method: str | None,
     output: str,
+    report: str | None,
     scale: Any,
     drop_missing: bool,
     threshold: float | None,
@@ -88,7 +93,11 @@ def command(
     what, where = contrast or term, _parse_at(at)
     if not what or (contrast and term):
         raise click.UsageError("Give either --contrast COLUMN A B or --term TERM.")
-    fx.io.check_output(output, inputs=[matrix, samples, options["offsets"]])
+    inputs, notes = [matrix, samples, options["offsets"]], recorded_warnings()
+    fx.io.check_output(output, inputs=inputs)
+    if report is not None:
+        fx.report.check_output(report, inputs=inputs)
+        require_distinct([output, report])
     data = fx.read(matrix, samples=samples, scale=scale)
     data, checked = fx.design.prepare(data, design, drop_missing=drop_missing, shared_weights=True)
     # A typing error must not wait for the fit.
@@ -104,14 +113,21 @@ def command(
     if "dispersion" in options and not options["dispersion"].isalpha():
         options["dispersion"] = click.FLOAT(options["dispersion"])
     if method == "limma" and data.scale in ("counts", "linear"):
-        table = _limma_on_unlogged(data, design, what, where, options)
+        fit, table = _limma_on_unlogged(data, design, what, where, options)
     else:
-        table = getattr(fx.de, method)(data, design, **options).test(what, at=where)
+        fit = getattr(fx.de, method)(data, design, **options)
+        table = fit.test(what, at=where)
     table = table if threshold is None else fx.de.treat(table, threshold)
     table = fx.de.confidence_intervals(table) if intervals else table
     table = fx.de.shrink(table) if shrink else table
     fx.io.write_table(table.assign(comparison=table.attrs["comparison"]), output)
-    _report(table, output)
+    _summarise(table, output)
+    if report is not None:
+        qc = _check_samples(data, contrast[0] if contrast else term, table)
+        fx.report.de(
+            table, report, fit=fit, qc=qc, genes=data.genes, notes=notes, command=command_line()
+        )
+        say(f"Wrote {report}.")
 
 
 def _parse_at(at: tuple[str, ...]) -> Any:
@@ -124,20 +140,37 @@ def _parse_at(at: tuple[str, ...]) -> Any:
 
 def _limma_on_unlogged(
     data: "fx.Dataset", design: str, what: Any, at: Any, options: dict[str, Any]
-) -> "pd.DataFrame":
+) -> tuple[Any, "pd.DataFrame"]:
     if not fx.normalize.follows_depth(data):
         say("limma needs log values: using log2(value + 1) of these.")
-        return fx.de.limma(fx.normalize.log2(data, offset=1), design, **options).test(what, at=at)
+        fit = fx.de.limma(fx.normalize.log2(data, offset=1), design, **options)
+        table = fit.test(what, at=at)
+        table.attrs["values"] = "log2(value + 1)"
+        return fit, table
     options = {"trend": True} | options
     say("limma needs log values: using TMM-scaled log2 CPM of the genes with enough reads.")
     numbered = fx.Dataset(data, genes=data.genes.assign(row=range(data.shape[0])))
     logged = fx.normalize.log_cpm(fx.normalize.filter_by_expression(numbered, design), "tmm")
-    tested = fx.de.limma(logged, design, **options).test(what, at=at).astype({"status": str})
+    fit = fx.de.limma(logged, design, **options)
+    tested = fit.test(what, at=at).astype({"status": str})
+    tested.attrs |= {"values": "TMM-scaled log2 CPM", "trend": options["trend"]}
     table = tested.set_axis(logged.genes["row"]).reindex(range(data.shape[0]))
-    return table.fillna({"status": "low_expression"}).set_axis(data.genes.index)
+    return fit, table.fillna({"status": "low_expression"}).set_axis(data.genes.index)
 
 
-def _report(table: "pd.DataFrame", output: str) -> None:
+def _check_samples(
+    data: "fx.Dataset", tested: str | None, table: "pd.DataFrame"
+) -> "fx.qc.QC | None":
+    """Quality control by the tested factor. The results stand even where it cannot be done."""
+    is_factor = table.attrs["columns"].get(tested, "").startswith("factor")
+    try:
+        return fx.qc.check(data, tested if is_factor else None)
+    except fx.InputError as error:
+        warn(f"The report has no checks of the samples. {error}")
+        return None
+
+
+def _summarise(table: "pd.DataFrame", output: str) -> None:
     record = table.attrs
     say(f"{record['method']}, {record['design']}: {record['test']} test of {record['comparison']}")
     for name, reading in record["columns"].items():

@@ -7,12 +7,13 @@ import pandas as pd
 
 from fastexpr.errors import listing
 from fastexpr.qc.cohort import FEWEST_PEERS, Cohort
-from fastexpr.qc.columns import SIGNIFICANT
 from fastexpr.qc.samples import EMPTY
 
 LABEL = "label"
 _MOST_NAMED = 5
-_LEADING, _NOTABLE = 3, 0.25
+# Where more samples than this lean towards another class, the classes simply overlap.
+_FEW = 0.2
+_LEADING, _NOTABLE, _CLEAR = 3, 0.25, 0.05
 
 
 def about_samples(cohort: Cohort, table: pd.DataFrame, group: str | None) -> Iterator[str]:
@@ -29,17 +30,17 @@ def about_samples(cohort: Cohort, table: pd.DataFrame, group: str | None) -> Ite
         rest = mislabelled.sum() - len(cases)
         cases += [f"and {rest:,} more"] * bool(rest)
         yield f"{_samples(mislabelled.sum(), 'seems', 'seem')} mislabelled: {'; '.join(cases)}."
-    peers = f"others of the same {group!r}" if cohort.is_grouped else "others"
+    where = f"within the groups of {group!r}" if cohort.is_grouped else "from the others"
     odd = table[~table["flags"].isin(["", EMPTY]) & ~mislabelled]
     if len(odd):
         worst = odd.sort_values("rank").index
-        yield f"{_samples(len(odd), 'stands', 'stand')} out from the {peers}: {listing(worst, 10)}."
+        yield f"{_samples(len(odd), 'stands', 'stand')} out {where}: {listing(worst)}."
         for name in worst[:_MOST_NAMED]:
             yield f"{name!r} {'; '.join(_reasons(cohort, table, str(name)))}."
     elif mislabelled.any():
         yield "No other sample stands out."
     else:
-        yield f"No {'sample' if cohort.present.all() else 'other'} stands out from the {peers}."
+        yield f"No {'sample' if cohort.present.all() else 'other sample'} stands out {where}."
     if group is not None and not cohort.is_grouped:
         yield (
             f"No group of {group!r} has {FEWEST_PEERS} samples, so each sample was compared with "
@@ -53,14 +54,18 @@ def about_samples(cohort: Cohort, table: pd.DataFrame, group: str | None) -> Ite
         )
 
 
-def about_classes(table: pd.DataFrame, group: str | None) -> Iterator[str]:
+def about_classes(table: pd.DataFrame) -> Iterator[str]:
     """How well the labels agree with the expression."""
-    if "width" in table:
-        widths = table["width"].dropna()
-        yield (
-            f"{(widths > 0).sum():,} of {len(widths):,} samples are closer to their own {group!r} "
-            f"than to any other (mean silhouette width {widths.mean():.2f})."
-        )
+    if "width" not in table:
+        return
+    widths = table["width"].dropna()
+    yield (
+        f"{(widths > 0).sum():,} of {len(widths):,} samples are closer to their own group "
+        f"than to any other (mean silhouette width {widths.mean():.2f})."
+    )
+    doubtful = table["width"][(table["width"] < 0) & ~table["mislabelled"]].sort_values().index
+    if 0 < len(doubtful) <= _FEW * len(widths):
+        yield f"Closer to another group, but not decisively: {listing(doubtful)}."
 
 
 def about_confounding(pairs: pd.DataFrame, group: str | None) -> Iterator[str]:
@@ -68,24 +73,21 @@ def about_confounding(pairs: pd.DataFrame, group: str | None) -> Iterator[str]:
     pairs = pairs[pairs["confounded"]]
     involved = (pairs["first"] == group) | (pairs["second"] == group)
     pairs = pairs.iloc[np.argsort(~involved.to_numpy(), kind="stable")]
+    meaning = ", so an effect of one can pass for an effect of the other"
     for pair in pairs.head(_MOST_NAMED).itertuples():
         names = f"{pair.first!r} and {pair.second!r} are confounded"
         if pair.nested:
-            yield f"{names} completely: one fixes the other, so no model can separate them."
+            yield f"{names} completely: one fixes the other, so no model can hold both."
         else:
-            yield (
-                f"{names} (strength {pair.strength:.2f} of 1), so an effect of one can pass for "
-                "an effect of the other."
-            )
+            yield f"{names} (strength {pair.strength:.2f} of 1){meaning}."
+            meaning = ""
     if (rest := len(pairs) - _MOST_NAMED) > 0:
         yield f"The table of confounding has {rest:,} more such pair{'s' * (rest > 1)}."
 
 
 def about_components(shares: pd.Series, associations: pd.DataFrame) -> Iterator[str]:
     """The columns that explain each of the first components."""
-    clear = associations[
-        (associations["p_adj"] < SIGNIFICANT) & (associations["explained"] >= _NOTABLE)
-    ]
+    clear = associations[(associations["p_adj"] < _CLEAR) & (associations["explained"] >= _NOTABLE)]
     for place, (name, share) in enumerate(shares.head(_LEADING).items()):
         best = clear[clear["component"] == name].nlargest(3, "explained")
         start = f"{name} ({share:.0%} of the variance)"
@@ -108,10 +110,10 @@ def _reasons(cohort: Cohort, table: pd.DataFrame, name: str) -> Iterator[str]:
         yield f"has {row['depth']:,.0f} reads, against a median of {present['depth'].median():,.0f}"
     if "detected" in flags:
         usual = peers["detected"].median()
-        yield f"has values for {row['detected']:.0%} of the genes, where {usual:.0%} is usual"
+        yield f"has values for {row['detected']:.0%} of the genes (usually {usual:.0%})"
     if "distance" in flags:
         usual = peers["distance"].median()
-        yield f"differs from its peers by {row['distance']:.2f} a gene, where {usual:.2f} is usual"
+        yield f"differs from its peers by {row['distance']:.2f} per gene (usually {usual:.2f})"
     if "distribution" in flags:
         yield f"has another distribution of values (Kolmogorov-Smirnov {row['distribution']:.2f})"
     if "ma" in flags:

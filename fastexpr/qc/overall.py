@@ -97,7 +97,7 @@ def check(data: DataLike, group: str | None = None) -> QC:
     >>> import fastexpr as fx
     >>> result = check(fx.simulate.counts(2000, 12), "group")
     >>> result.findings[0]
-    "No sample stands out from the others of the same 'group'."
+    "No sample stands out within the groups of 'group'."
     >>> len(result.samples), len(result.flagged)
     (12, 0)
     """
@@ -124,7 +124,7 @@ def check(data: DataLike, group: str | None = None) -> QC:
         *findings.about_samples(cohort, table, group),
         *findings.about_confounding(pairs, group),
         *findings.about_components(pca.variance_explained, explained),
-        *findings.about_classes(table, group),
+        *findings.about_classes(table),
     ]
     return QC(
         findings=sentences,

@@ -83,7 +83,7 @@ def test_each_kind_of_fault_is_named(spoil, flag):
     assert result.flagged.index.tolist() == ["3"]
     assert flag in result.flagged["flags"].iloc[0]
     assert result.samples["rank"].iloc[3] == 1
-    assert result.findings[0].endswith("of the same 'tissue': '3'.")
+    assert result.findings[0].endswith("within the groups of 'tissue': '3'.")
 
 
 def test_a_small_tissue_is_not_a_failure():
