@@ -18,6 +18,7 @@ _COMMANDS = {
     "rma": "rma",
     "outliers": "outliers",
     "enrich": "enrich",
+    "deconvolve": "deconvolve",
     "qc": "qc",
     "warmup": "warmup",
 }

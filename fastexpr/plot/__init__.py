@@ -5,6 +5,7 @@ from fastexpr.plot.arrays import chip, degradation
 from fastexpr.plot.classification import roc
 from fastexpr.plot.clusters import dendrogram, silhouette
 from fastexpr.plot.components import pca, scree
+from fastexpr.plot.deconvolution import fractions, fractions_against_truth
 from fastexpr.plot.distributions import box, density
 from fastexpr.plot.fits import dispersion, mean_variance
 from fastexpr.plot.genes import expression_rank, gene
@@ -21,6 +22,8 @@ __all__ = [
     "density",
     "dispersion",
     "expression_rank",
+    "fractions",
+    "fractions_against_truth",
     "gene",
     "heatmap",
     "ma",

@@ -119,3 +119,24 @@ def test_a_fault_on_either_side_is_refused(mixtures, signature, change, message)
 def test_a_bad_signature_is_refused(mixtures, signature, change, message):
     with pytest.raises(fx.InputError, match=message):
         nnls(mixtures, change(signature))
+
+
+@pytest.mark.parametrize("method", ["nnls", "ols", "qp", "svr"])
+def test_only_the_tiles_that_hold_signature_genes_are_read(signature, tmp_path, method):
+    values = pd.DataFrame(np.full((6000, 300), 77.7)).rename(index="OTHER{}".format, columns=str)
+    rows = np.r_[1500:1530, 4700:4730]
+    values.iloc[rows] = signature.to_numpy() @ TRUTH.T
+    values = values.rename(index=dict(zip(values.index[rows], signature.index, strict=True)))
+    with fx.configure(memory="4MiB"):
+        fx.Dataset(values).write(tmp_path / "x.zarr")
+    # Reading a missing tile is an error.
+    needed = set(rows // fx.read(tmp_path / "x.zarr").matrix.tile[0])
+    tiles = list(tmp_path.glob("x.zarr/X/c/*/*"))
+    unneeded = [tile for tile in tiles if int(tile.name) not in needed]
+    for tile in unneeded:
+        tile.unlink()
+    assert len(unneeded) > 0.8 * len(tiles)
+    data = fx.read(tmp_path / "x.zarr")
+    assert_agrees(getattr(fx.deconvolution, method)(data, signature).fractions, TRUTH, 1e-6)
+    with pytest.raises(OSError, match="is missing"):
+        data.to_numpy()
