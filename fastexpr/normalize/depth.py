@@ -81,10 +81,15 @@ def log_cpm(
     data = _opened(data, store, overwrite)
     require_between("prior_count", prior_count, 0)
     data, sizes = _with_sizes(data, relative_lengths(data), scaling, library_sizes)
-    # Arranged so that zeros come out exactly tied, which ranks and medians depend on.
-    per_count = 1e6 / (sizes.mean() + 2 * prior_count)
-    work = partial(_log_scale, per_count * sizes.mean() / sizes, per_count * prior_count)
+    work = log_cpm_pass(sizes, sizes.mean(), prior_count)
     return _transformed(data, work, "log2", store, overwrite)
+
+
+def log_cpm_pass(sizes: Floats, mean_size: float, prior_count: float) -> Callable[..., None]:
+    """What fills a block of genes with log CPM, where a library of ``mean_size`` gets the prior."""
+    # Arranged so that zeros come out exactly tied, which ranks and medians depend on.
+    per_count = 1e6 / (mean_size + 2 * prior_count)
+    return partial(_log_scale, per_count * mean_size / sizes, per_count * prior_count)
 
 
 def scaled_counts(

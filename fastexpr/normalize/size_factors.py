@@ -9,13 +9,13 @@ from fastexpr import engine
 from fastexpr.dataset import Dataset
 from fastexpr.errors import InputError, require_choice, warn
 from fastexpr.normalize.counts import CountSummary
-from fastexpr_kernels.jit import Bools, Floats
+from fastexpr_kernels.jit import Bools, Floats, Ints
 from fastexpr_kernels.nb_size_factors import geometric_means
 
 RatioMethod: TypeAlias = Literal["auto", "ratio", "positive"]
 
 _FEW_GENES = 10
-_BLOCK_CELLS = 2**17
+_walk = partial(engine.walk, label="Size factors", block_cells=2**17)
 
 
 def median_of_ratios(
@@ -33,17 +33,21 @@ def median_of_ratios(
     Given ``relative`` factors for each count, these are the ones to multiply them by, and have a
     geometric mean of 1.
     """
+    genes, references, positive = ratio_reference(data, summary, method)
+    matrices = [m.select(genes) for m in (data.matrix, relative) if m is not None]
+    factors = _walk(engine.SAMPLES, partial(median_ratios, positive, references), *matrices)
+    if positive or relative is not None:
+        factors /= np.exp(np.log(factors).mean())
+    return factors
+
+
+def ratio_reference(data: Dataset, summary: CountSummary, method: str) -> tuple[Ints, Floats, bool]:
+    """The genes that the method uses, their geometric means, and whether they may have zeros."""
     require_choice("The size factor method", method, get_args(RatioMethod))
     complete = summary.zeros == 0
     positive = _uses_positive_counts(method, complete)
     genes = np.flatnonzero(summary.gene_totals > 0 if positive else complete)
-    matrices = [m.select(genes) for m in (data.matrix, relative) if m is not None]
-    walk = partial(engine.walk, label="Size factors", block_cells=_BLOCK_CELLS)
-    references = walk(engine.GENES, _references, matrices[0])
-    factors = walk(engine.SAMPLES, partial(median_ratios, positive, references), *matrices)
-    if positive or relative is not None:
-        factors /= np.exp(np.log(factors).mean())
-    return factors
+    return genes, _walk(engine.GENES, _references, data.matrix.select(genes)), positive
 
 
 def _uses_positive_counts(method: str, complete: Bools) -> bool:
@@ -80,6 +84,7 @@ def median_ratios(
     if positive:
         block.sort(axis=1)
         rows, ends = np.arange(len(block)), 2 * n_genes - np.count_nonzero(block, axis=1)
-        return np.sqrt(block[rows, (ends - 1) // 2] * block[rows, ends // 2])
+        upper = np.minimum(ends // 2, n_genes - 1)  # A sample with zeros only gets zero.
+        return np.sqrt(block[rows, (ends - 1) // 2] * block[rows, upper])
     block.partition(n_genes // 2, axis=1)
     return np.sqrt(block[:, : (n_genes + 1) // 2].max(axis=1) * block[:, n_genes // 2])

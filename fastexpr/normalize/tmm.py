@@ -14,11 +14,23 @@ def tmm_factors(counts: engine.Matrix, library_sizes: Floats) -> Floats:
 
     ``counts`` must have no genes with zeros only, since they would lower the quartiles.
     """
+    log_factors = tmm_against(counts, library_sizes, *tmm_reference(counts, library_sizes))
+    return np.exp2(log_factors - log_factors.mean())
+
+
+def tmm_reference(counts: engine.Matrix, library_sizes: Floats) -> tuple[Floats, float]:
+    """The counts and library size of the sample that the others are compared with."""
     index = _reference_sample(counts, library_sizes)
     reference = np.array(counts.read(samples=slice(index, index + 1))[:, 0], np.float64)
-    against = partial(_log_factors, library_sizes, reference, library_sizes[index])
-    log_factors = engine.map_samples(against, counts, label="TMM factors")
-    return np.exp2(log_factors - log_factors.mean())
+    return reference, library_sizes[index]
+
+
+def tmm_against(
+    counts: engine.Matrix, library_sizes: Floats, reference: Floats, reference_size: float
+) -> Floats:
+    """Each sample's log2 factor against a reference sample."""
+    against = partial(_log_factors, library_sizes, reference, reference_size)
+    return engine.map_samples(against, counts, label="TMM factors")
 
 
 def sample_quantiles(matrix: engine.Matrix, probability: float) -> Floats:

@@ -47,6 +47,10 @@ class ScaledCounts:
         relative = self.relative and self.relative.select(genes)
         return replace(self, matrix=self.matrix.select(genes), relative=relative)
 
+    def rounded(self) -> "ScaledCounts":
+        """A view with whole counts."""
+        return replace(self, matrix=_Rounded(self.matrix))
+
     def map(
         self,
         function: Callable[..., Any],

@@ -64,27 +64,38 @@ def vst(
     >>> vst(fx.simulate.counts(2000, 12)).scale
     'log2'
     """
-    require_choice("trend", trend, get_args(TrendKind))
-    if n_genes is not None and not (isinstance(n_genes, Integral) and n_genes > 1):
-        raise InputError(f"n_genes must be None or a whole number above 1, not {n_genes!r}.")
+    check_options(trend, n_genes)
     data = as_dataset(data)
     data.check_store(store, overwrite)
     checked = make_design(data.samples, np.ones((data.shape[1], 1)) if design is None else design)
     offsets = None if offsets is None else aligned_offsets(data, offsets)
     rounded, summary = whole_counts(data, round_counts, "The variance-stabilising transform")
     counts = scale_counts(rounded, summary, size_factors, offsets)
-
-    means, largest = counts.map(_means_and_maxima, "Mean counts")
-    chosen, model = counts.select(_trend_genes(means, n_genes)), Model(checked.matrix, RULES)
-    stage = FirstStage(model, chosen.mean_inverse_factor())
-    gene_wise = chosen.map(stage, "Gene-wise dispersions", len(checked.columns))
-    curve = fit_trend(gene_wise.means, gene_wise.dispersions, trend)
-    work = partial(_fill, _transform(curve, counts, means, largest.max()))
+    work = partial(fill_transformed, fit_curve(counts, checked.matrix, trend, n_genes))
 
     def fill(target: engine.Target) -> None:
         counts.map(work, "Transforming", into=target)
 
     return data.derive(fill, scale="log2", store=store, overwrite=overwrite)
+
+
+def check_options(trend: TrendKind, n_genes: int | None) -> None:
+    """Refuse what ``fit_curve`` cannot take."""
+    require_choice("trend", trend, get_args(TrendKind))
+    if n_genes is not None and not (isinstance(n_genes, Integral) and n_genes > 1):
+        raise InputError(f"n_genes must be None or a whole number above 1, not {n_genes!r}.")
+
+
+def fit_curve(
+    counts: ScaledCounts, design: Floats, trend: TrendKind, n_genes: int | None
+) -> Callable[[Floats], Floats]:
+    """The function of a block of normalised counts that evens out the variance of these."""
+    means, largest = counts.map(_means_and_maxima, "Mean counts")
+    chosen, model = counts.select(_trend_genes(means, n_genes)), Model(design, RULES)
+    stage = FirstStage(model, chosen.mean_inverse_factor())
+    gene_wise = chosen.map(stage, "Gene-wise dispersions", design.shape[1])
+    curve = fit_trend(gene_wise.means, gene_wise.dispersions, trend)
+    return _transform(curve, counts, means, largest.max())
 
 
 def _means_and_maxima(genes: slice, counts: Floats, factors: Floats) -> tuple[Floats, Floats]:
@@ -133,12 +144,13 @@ def _along_spline(spline: Callable[[Floats], Floats], values: Floats) -> Floats:
     return spline(np.arcsinh(values))
 
 
-def _fill(
+def fill_transformed(
     transform: Callable[[Floats], Floats],
     genes: slice,
     counts: Floats,
     factors: Floats,
     out: Floats,
 ) -> None:
+    """A pass of ``ScaledCounts.map`` that applies what ``fit_curve`` gave."""
     counts /= factors
     out[...] = transform(counts)

@@ -24,6 +24,10 @@ _FEWEST_MEANS = 8
 _MEAN_TRIM = 0.001
 
 
+class NoDispersionError(InputError):
+    """The counts vary no more than Poisson counts."""
+
+
 @dataclass(frozen=True)
 class ParametricTrend:
     """``asymptote + extra_poisson / mean``."""
@@ -65,7 +69,7 @@ def fit_trend(means: Floats, dispersions: Floats, kind: TrendKind) -> Trend:
     """The trend of that kind or, with a warning, of the next simpler kind that the data allow."""
     used = dispersions > INFORMATIVE
     if not used.any():
-        raise InputError(
+        raise NoDispersionError(
             "No gene varies more between replicates than Poisson sampling alone would make it, so "
             "there is no dispersion to estimate. Are the replicates copies of each other?"
         )
