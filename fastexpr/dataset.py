@@ -109,7 +109,9 @@ class Dataset:
         if isinstance(matrix, str | os.PathLike):
             raise InputError(f"Use fx.read({str(matrix)!r}) to read a file.")
         if "anndata" in sys.modules and isinstance(matrix, sys.modules["anndata"].AnnData):
-            matrix = Dataset(_anndata_values(matrix), samples=matrix.obs, genes=matrix.var)
+            from fastexpr.interop.annotated import from_anndata
+
+            matrix = from_anndata(matrix, scale=scale)
         if isinstance(matrix, Dataset):
             gene_ids, sample_ids = matrix.genes.index, matrix.samples.index
             genes = matrix.genes if genes is None else genes
@@ -273,16 +275,6 @@ def as_dataset(data: DataLike) -> Dataset:
 def _require_unique_samples(ids: pd.Index) -> None:
     if ids.has_duplicates:
         raise InputError(f"Sample ids repeat: {listing(ids[ids.duplicated()].unique())}.")
-
-
-def _anndata_values(data: Any) -> Any:
-    if data.isbacked and not data.is_view:
-        from fastexpr.io.h5ad import OnDisk
-
-        return OnDisk(data.filename, "X", data.file["X"])
-    if data.X is None:
-        raise InputError("The AnnData has no X. Pass a layer: Dataset(data.to_df(layer).T).")
-    return data.X.T
 
 
 def _frame_values(frame: pd.DataFrame) -> np.ndarray:

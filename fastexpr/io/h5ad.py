@@ -46,7 +46,7 @@ def read_anndata(path: Path, request: Request) -> Parsed:
                 f"{matrix.shape[1]:,} samples, its tables {len(genes):,} x {len(samples):,}."
             )
         scale = root.attrs.get("fastexpr-scale") if key == "X" else None
-        ours = scale is not None and _LENGTHS in root
+        ours = key == "X" and _LENGTHS in root and (scale is not None or "uns/fastexpr" in root)
         lengths = OnDisk(path, _LENGTHS, root[_LENGTHS]) if ours else None
     return Parsed(matrix, genes, samples, scale if scale in SCALES else None, lengths)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastexpr.errors import InputError, listing
+from fastexpr.errors import InputError, listing, own_warning_filters
 from fastexpr.labels import folded
 from fastexpr.limits import require_seed, require_whole
 from fastexpr.normalize.arguments import one_each
@@ -80,7 +80,7 @@ def _stratified(codes: Ints, units: Ints, n_folds: Any, seed: int) -> Ints:
     splitter = StratifiedGroupKFold if grouped else StratifiedKFold
     splits = splitter(n_folds, shuffle=True, random_state=seed % 2**32).split
     dealt = np.empty(len(codes), np.int64)
-    with warnings.catch_warnings():
+    with own_warning_filters():
         # Predictions are pooled over the folds, so a fold need not hold every class.
         warnings.filterwarnings("ignore", "The least populated class")
         for fold, (_, held_out) in enumerate(splits(codes, codes, units if grouped else None)):

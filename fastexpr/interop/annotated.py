@@ -1,0 +1,172 @@
+"""AnnData in and out. Its matrices are samples x genes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import anndata
+import numpy as np
+import pandas as pd
+
+from fastexpr import engine
+from fastexpr.dataset import DataLike, Dataset, as_dataset
+from fastexpr.errors import InputError, listing, suggestion, warn
+from fastexpr.io.h5ad import OnDisk
+from fastexpr.labels import as_ids, locate, own_ids
+from fastexpr.scale import SCALES, Scale, infer_scale
+
+_RECORD, _LENGTHS = "fastexpr", "lengths"
+
+
+def from_anndata(adata: Any, layer: str | None = None, *, scale: Scale | None = None) -> Dataset:
+    """``X``, a layer or ``"raw"`` as a dataset, with ``var`` and ``obs`` as its tables.
+
+    Nothing is copied, and a backed ``X`` stays on disk. A layer called ``lengths`` becomes the
+    transcript lengths. ``Dataset(adata)``, and so every method, does this with ``X``.
+
+    Examples
+    --------
+    >>> adata = anndata.AnnData(np.ones((2, 3)), layers={"counts": np.full((2, 3), 5)})
+    >>> from_anndata(adata, "counts", scale="counts")
+    <Dataset: 3 genes x 2 samples, scale counts, in memory; sample columns: none>
+    """
+    layers = {name: values for name, values in adata.layers.items() if name is not None}
+    genes, lengths = adata.var, layers.get(_LENGTHS) if layer != _LENGTHS else None
+    if layer in layers:
+        matrix = engine.as_matrix(layers[layer].T)
+    elif layer == "raw" and adata.raw is not None:
+        genes, lengths = adata.raw.var, None
+        matrix = _backed(adata, "raw/X") if adata.isbacked else engine.as_matrix(adata.raw.X.T)
+    elif layer in (None, "X") and (adata.isbacked or adata.X is not None):
+        matrix = _backed(adata, "X") if adata.isbacked else engine.as_matrix(adata.X.T)
+        scale = scale or _recorded_scale(adata.uns, matrix)
+    else:
+        names = [*layers, *["raw"] * (adata.raw is not None)]
+        raise InputError(
+            f"The AnnData has no {layer or 'X'!r}.{suggestion(layer, names)} The layers that "
+            f"fx.interop.from_anndata(adata, layer) can take: {listing(names, 20) or 'none'}."
+        )
+    lengths = None if lengths is None else lengths.T
+    data = Dataset(matrix, adata.obs, genes, scale=scale, lengths=lengths)
+    logged = adata.uns.get("log1p")
+    if not scale and isinstance(logged, Mapping) and logged.get("base") != 2:
+        _warn_if_logs(data)
+    return data
+
+
+def _backed(adata: Any, key: str) -> engine.Matrix:
+    matrix = OnDisk(adata.filename, key, adata.file[key])
+    if not adata.is_view:
+        return matrix
+    # A view has no public record of its positions, and asking for its X would load it.
+    chosen: list[Any] = [adata._vidx if key == "X" else slice(None), adata._oidx]
+    return matrix.select(*(at if isinstance(at, slice) else np.atleast_1d(at) for at in chosen))
+
+
+def _recorded_scale(uns: Mapping[str, Any], matrix: engine.Matrix) -> Scale | None:
+    """The scale that ``to_anndata`` noted, unless the values have evidently changed since."""
+    record = uns.get(_RECORD)
+    if not isinstance(record, Mapping) or record.get("scale") not in SCALES or "log1p" in uns:
+        return None
+    return record["scale"] if record.get("inferred") == infer_scale(matrix) else None
+
+
+def _warn_if_logs(data: Dataset) -> None:
+    if data.scale == "log2":
+        warn(
+            "uns['log1p'] says that this AnnData has logarithms to a base other than 2, so a "
+            "'log2fc' would be in that base too. Take the counts, or use log1p(adata, base=2)."
+        )
+
+
+def to_anndata(data: DataLike) -> Any:
+    """A copy in memory, with the tables, any declared scale, and any lengths as a layer.
+
+    For data larger than memory, write a store or an h5ad file, which AnnData opens.
+
+    Examples
+    --------
+    >>> to_anndata(pd.DataFrame({"a": [0, 7, 1], "b": [3, 9, 2]})).shape
+    (2, 3)
+    """
+    data = as_dataset(data)
+    adata = anndata.AnnData(data.to_numpy().T, obs=data.samples.copy(), var=data.genes.copy())
+    adata.uns[_RECORD] = {"scale": data.declared_scale or "", "inferred": infer_scale(data.matrix)}
+    if data.lengths is not None:
+        adata.layers[_LENGTHS] = Dataset(data.lengths).to_numpy().T
+    return adata
+
+
+def annotate(
+    adata: Any,
+    *,
+    var: Mapping[str, Any] | None = None,
+    obs: Mapping[str, Any] | None = None,
+    varm: Mapping[str, Any] | None = None,
+    obsm: Mapping[str, Any] | None = None,
+    layers: Mapping[str, DataLike] | None = None,
+) -> None:
+    """Put results into ``adata``, in place, matched by name. What they lack becomes NaN.
+
+    Parameters
+    ----------
+    var, obs
+        Keys and per-gene or per-sample results. A Series becomes the column ``key``, and a table
+        the columns ``key_<column>``.
+    varm, obsm
+        Keys and tables of numbers, such as loadings and scores, which become arrays.
+    layers
+        Keys and datasets, (genes, samples).
+
+    Examples
+    --------
+    >>> adata = anndata.AnnData(pd.DataFrame({"g1": [1.0], "g2": [2.0]}, index=["s"]))
+    >>> annotate(adata, var={"de": pd.DataFrame({"p_adj": [0.01]}, index=["g2"])})
+    >>> adata.var["de_p_adj"].tolist()
+    [nan, 0.01]
+    """
+    ids = {"gene": as_ids(adata.var_names), "sample": as_ids(adata.obs_names)}
+    # Everything is matched first, so that an error leaves adata as it was.
+    ready: list[tuple[str, str, Any]] = []
+    for slot, kind, results in (("var", "gene", var), ("obs", "sample", obs)):
+        for key, result in _items(slot, results):
+            table = _matched(result, ids[kind], kind)
+            for name, column in table.items():
+                heading = key if isinstance(result, pd.Series) else f"{key}_{name}"
+                ready.append((slot, heading, column.array))
+    for slot, kind, results in (("varm", "gene", varm), ("obsm", "sample", obsm)):
+        for key, result in _items(slot, results):
+            ready.append((slot, key, _matched(result, ids[kind], kind).to_numpy(np.float64)))
+    for key, result in _items("layers", layers):
+        ready.append(("layers", key, _layer(as_dataset(result), ids)))
+    for slot, key, values in ready:
+        getattr(adata, slot)[key] = values
+
+
+def _items(slot: str, results: Any) -> Any:
+    if results is not None and not isinstance(results, Mapping):
+        raise InputError(f"{slot} takes keys and results, such as {slot}={{'name': result}}.")
+    return (results or {}).items()
+
+
+def _places(names: pd.Index | None, ids: pd.Index, kind: str) -> np.ndarray:
+    if names is None:
+        raise InputError(f"The result has no {kind} ids to match it by.")
+    places = locate(ids, names, kind, "The AnnData")
+    if len(np.unique(places)) < len(places):
+        raise InputError(f"The result repeats the {kind} {listing(names[names.duplicated()])}.")
+    return places
+
+
+def _matched(result: Any, ids: pd.Index, kind: str) -> pd.DataFrame:
+    table = pd.DataFrame(result)
+    return table.set_axis(_places(own_ids(table.index), ids, kind)).reindex(range(len(ids)))
+
+
+def _layer(data: Dataset, ids: Mapping[str, pd.Index]) -> np.ndarray:
+    rows = _places(data.samples.index, ids["sample"], "sample")
+    columns = _places(data.genes.index, ids["gene"], "gene")
+    if data.samples.index.equals(ids["sample"]) and data.genes.index.equals(ids["gene"]):
+        return data.to_numpy().T
+    values = np.full((len(ids["sample"]), len(ids["gene"])), np.nan)
+    values[np.ix_(rows, columns)] = data.to_numpy().T
+    return values
