@@ -1,5 +1,6 @@
 """``fastexpr outliers``."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -22,7 +23,7 @@ from fastexpr.cli.normalize import as_log_cpm
 @output_option("The hits: .tsv, .csv, .parquet or .xlsx.")
 @click.option(
     "--method",
-    type=click.Choice(["mad", "boxplot", "grubbs", "gesd"], case_sensitive=False),
+    type=click.Choice(["mad", "boxplot", "grubbs", "gesd", "outrider"], case_sensitive=False),
     default="mad",
     show_default=True,
 )
@@ -30,8 +31,23 @@ from fastexpr.cli.normalize import as_log_cpm
 @scale_option
 @click.option("--within", metavar="COLUMN", help="Scan each class of samples alone.")
 @click.option("--threshold", type=float, help="mad, boxplot: the cutoff.  [default: 3 and 1.5]")
-@click.option("--alpha", type=float, help="grubbs, gesd: the level per gene.  [default: 0.05]")
+@click.option(
+    "--alpha",
+    type=float,
+    help="grubbs, gesd: the level per gene. outrider: the FDR per sample.  [default: 0.05]",
+)
 @click.option("--max-outliers", type=int, help="gesd: the most per gene.  [default: up to 10]")
+@click.option("--dimension", type=int, help="outrider: latent factors.  [default: from the data]")
+@click.option(
+    "--min-count", type=float, help="outrider: reads that half of the samples need.  [default: 5]"
+)
+@click.option(
+    "--round-counts", is_flag=True, default=None, help="outrider: round fractional counts."
+)
+@click.option("--save-model", metavar="FILE", help="outrider: also write the model, as .npz.")
+@click.option(
+    "--model", metavar="FILE", help="outrider: score with this saved model, and fit none."
+)
 @click.option("--per-gene", metavar="FILE", help="Also write each gene's counts and status.")
 @click.option("--per-sample", metavar="FILE", help="Also write each sample's counts.")
 @resource_options
@@ -43,13 +59,16 @@ def command(
     scale: Any,
     per_gene: str | None,
     per_sample: str | None,
+    save_model: str | None,
+    model: str | None,
     **options: Any,
 ) -> None:
     """Find the values in MATRIX, a file or a store, that stand apart from the rest of their gene.
 
-    Counts and other unlogged values are put on the log2 scale first.
+    outrider takes counts, and allows for hidden confounders. For the other methods, counts and
+    other unlogged values are put on the log2 scale first.
     """
-    rule = getattr(fx.outliers, method)
+    rule = _rule(method, model, save_model, options)
     options = given_options(options, rule)
     outputs = [path for path in (output, per_gene, per_sample) if path]
     for path in outputs:
@@ -58,6 +77,42 @@ def command(
     data = fx.read(matrix, samples=samples, scale=scale)
     if "within" in options:
         fx.design.factor(data.samples, options["within"])  # A typing error must not wait.
+    if method == "outrider":
+        result = rule(data, **options)
+        n_genes = result.model.modelled.sum()
+        say(f"Modelled {n_genes:,} genes with {result.dimension} latent factors.")
+        fx.io.write_parts([result.hits], output, result.hits.shape)
+    else:
+        result = rule(_logged(data), **options)
+        fx.io.write_parts(result.iter_hits(), output, (int(result.genes["outliers"].sum()), 4))
+    for extra, table in ((per_gene, result.genes), (per_sample, result.samples)):
+        if extra:
+            fx.io.write_table(table, extra)
+    if save_model:
+        result.model.write(save_model, overwrite=True)
+    counts = result.genes["outliers"]
+    found = f"{counts.sum():,} outliers in {(counts > 0).sum():,} of {len(counts):,} genes"
+    say(f"{method}: {found}. Wrote {output}.")
+
+
+def _rule(
+    method: str, model: str | None, save_model: str | None, options: dict[str, Any]
+) -> Callable[..., Any]:
+    if (model or save_model) and method != "outrider":
+        raise click.UsageError("--model and --save-model need --method outrider.")
+    if save_model:
+        fx.outliers.OutriderModel.check_output(save_model, overwrite=True)
+    rule = getattr(fx.outliers, method)
+    if not model:
+        return rule
+    if save_model or given_options(options, rule).keys() & {"dimension", "min_count"}:
+        raise click.UsageError(
+            "--model fits nothing, so --dimension, --min-count and --save-model do not apply."
+        )
+    return fx.outliers.OutriderModel.read(model).score
+
+
+def _logged(data: fx.Dataset) -> fx.Dataset:
     if fx.normalize.follows_depth(data):
         data = as_log_cpm(data, "The scan")
     elif data.scale == "linear":
@@ -69,11 +124,4 @@ def command(
                 f"{error} To do so, run 'fastexpr normalize --method log2 --offset N' first. "
                 "To scan the values as they are, pass --scale unknown."
             ) from error
-    result = rule(data, **options)
-    counts = result.genes["outliers"]
-    fx.io.write_parts(result.iter_hits(), output, (int(counts.sum()), 4))
-    for extra, table in ((per_gene, result.genes), (per_sample, result.samples)):
-        if extra:
-            fx.io.write_table(table, extra)
-    found = f"{counts.sum():,} outliers in {(counts > 0).sum():,} of {len(counts):,} genes"
-    say(f"{method}: {found}. Wrote {output}.")
+    return data

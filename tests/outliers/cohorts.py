@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score
 
+from fastexpr.engine import single_threaded_blas
 from tests.support import data_path, study
 
 
@@ -34,7 +35,7 @@ def log_values(counts):
 
 
 def plant(counts, share, seed, from_mean=True):
-    """Put some counts 2 to 4 SD from their gene's mean, or from where they were, on the log scale."""
+    """Put some log counts 2 to 4 SD from their gene's mean, or from where they were."""
     rng, values = np.random.default_rng(seed), counts.to_numpy()
     logs, sizes = log_values(values)
     planted = rng.random(values.shape) < share
@@ -49,12 +50,13 @@ def precision(planted, scores):
     return average_precision_score(planted.ravel(), scores.ravel())
 
 
-def best_pca_precision(counts, planted, ranks=None):
+@single_threaded_blas()
+def best_pca_precision(counts, planted):
     """The highest average precision of the residuals' z-scores, over the ranks of a PCA."""
     logs = log_values(counts)[0]
     residuals = logs - logs.mean(axis=1, keepdims=True)
     directions, best = np.linalg.svd(residuals, full_matrices=False)[2], 0
-    for direction in directions[: ranks or counts.shape[1] - 2]:
+    for direction in directions[:-2]:
         scores = np.abs(residuals) / residuals.std(axis=1, keepdims=True)
         # Average precision by the ranks of the planted cells alone, which is much the quicker.
         ordered, found = np.sort(scores, axis=None), np.sort(scores[planted])[::-1]

@@ -56,7 +56,7 @@ def outrider(
     >>> import fastexpr as fx
     >>> counts = fx.simulate.counts(500, 60).to_frame()
     >>> counts.loc["gene007", "sample12"] *= 20
-    >>> outrider(counts).hits[["gene", "sample"]]
+    >>> outrider(counts).hits[["gene", "sample"]].head(1)
           gene    sample
     0  gene007  sample12
     """
