@@ -136,7 +136,9 @@ def _tree(
 def _run_on_cluster(
     name: str, function: bytes, items: Sequence[Any], merge: Callable[..., Any], label: str
 ) -> list[Any]:
-    ours = current_settings()
+    client = cluster.active_client()
+    with cluster.sized_for(client):
+        ours = current_settings()
     settings = replace(ours, threads=1, budget=ours.memory // ours.threads, progress=False)
     # The function is one node of the graph, so that each worker gets it once, not once per task.
     shared = f"function-{name}"
@@ -145,7 +147,7 @@ def _run_on_cluster(
     graph[shared] = (partial(bytes, function),)
     with progress(label, len(graph)) as advance:
         shown = None if advance is _stand_still else advance
-        return cluster.compute(cluster.active_client(), name, graph, keys, shown)
+        return cluster.compute(client, name, graph, keys, shown)
 
 
 def _run_on_threads(
