@@ -48,6 +48,8 @@ def test_a_store_in_small_strips_gives_the_same(counts, result, tmp_path, thread
         assert stored.p_adj.matrix.on_disk
         assert_same(stored, result)
         stored.expected.write(tmp_path / "expected.zarr")
+        with pytest.raises(fx.InputError, match="would change the input"):
+            stored.expected.write(tmp_path / "counts.zarr", overwrite=True)
     pd.testing.assert_frame_equal(stored.hits, result.hits)
     pd.testing.assert_frame_equal(
         fx.read(tmp_path / "expected.zarr").to_frame(), result.expected.to_frame()

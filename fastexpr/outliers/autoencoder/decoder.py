@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,7 @@ def fit_decoder(
     for number, turns in enumerate(_TURNS, 1):
         weighted = samples.positions / samples.noise[:, None]
         gram = weighted.T @ samples.positions
-        covariance = np.linalg.inv(gram + 1e-9 * np.eye(len(gram)))
+        covariance: Any = np.linalg.inv(gram + 1e-9 * np.eye(len(gram)))
         samples = samples._replace(errors=sample_errors(covariance, samples))
         last = number == len(_TURNS)
         work = partial(_fit_genes, encoder, decoder, samples, prior, turns, last)
@@ -67,8 +67,8 @@ def fit_decoder(
         )
         if last:
             break
-        work = partial(_fit_samples, encoder, decoder, samples)
-        noise = map_samples(work, counts, len(gram) - 1, "Sample noise")
+        by_sample = partial(_fit_samples, encoder, decoder, samples)
+        noise = map_samples(by_sample, counts, len(gram) - 1, "Sample noise")
         typical = np.median(noise)
         samples = samples._replace(noise=noise / typical)
         decoder = decoder._replace(dispersions=decoder.dispersions * typical)
@@ -119,7 +119,7 @@ def _prior(decoder: Decoder, used: float) -> _Prior:
     sampling = np.mean(1 / np.maximum(decoder.information[telling] - used, 0.5))
     scatter = np.mean((logs - trend)[telling] ** 2) - sampling
     low, high = _PRIOR_INFORMATION
-    return _Prior(np.exp(trend), float(np.clip(1 / max(scatter, 1 / high), low, high)))
+    return _Prior(np.exp(trend), max(1 / max(float(scatter), 1 / high), low))
 
 
 def _fit_genes(

@@ -175,7 +175,8 @@ class _View(engine.Matrix):
     """A quantity of ``Cells``, computed from the counts as it is read."""
 
     name: str
-    counts: engine.Matrix
+    #: The counts. By this name, a store knows not to replace them with the view.
+    parent: engine.Matrix
     #: For each row, its position among the modelled genes, or -1.
     slots: NDArray[np.intp]
     encoder: Encoder
@@ -183,14 +184,14 @@ class _View(engine.Matrix):
     samples: Placed
 
     def __post_init__(self) -> None:
-        self.shape, self.on_disk = self.counts.shape, self.counts.on_disk
+        self.shape, self.on_disk = self.parent.shape, self.parent.on_disk
         self.dtype = np.dtype(np.float64)
 
     def edges(self, axis: Axis) -> NDArray[np.intp] | None:
-        return self.counts.edges(axis)
+        return self.parent.edges(axis)
 
     def read(self, genes: Positions = ALL, samples: Positions = ALL) -> NDArray[Any]:
-        counts, slots = self.counts.read(genes, samples), self.slots[genes]
+        counts, slots = self.parent.read(genes, samples), self.slots[genes]
         values, rows = np.full(counts.shape, np.nan), np.flatnonzero(slots >= 0)
         if not len(rows) or not counts.size:
             return values
