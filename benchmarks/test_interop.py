@@ -1,0 +1,36 @@
+"""PyDESeq2 on our backend beside its default one, and a transformer beside PyDESeq2's own."""
+
+import os
+
+import pytest
+
+import fastexpr as fx
+from benchmarks.cohorts import COMPARISON, SHAPES, cohort
+from tests.interop.deseq_runs import agreeing, analyse
+from tests.support import assert_agrees
+
+pytest.importorskip("pydeseq2")
+from pydeseq2.default_inference import DefaultInference
+from pydeseq2.preprocessing import deseq2_norm_fit, deseq2_norm_transform
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def test_pydeseq2_backend(race, toy):
+    counts, samples, formula = cohort(*SHAPES["medium"], toy)
+    job = counts[: 100 if toy else None], samples, formula, list(COMPARISON)
+    ours = race.ours(lambda: analyse(*job, fx.interop.PyDESeq2Inference()))
+    default = DefaultInference(n_cpus=1 if toy else os.cpu_count())
+    theirs = race.peer("PyDESeq2", lambda: analyse(*job, default))
+    # Where its optimiser gives up, the default backend drops the prior.
+    converged = theirs.dds.var["_MAP_converged"].fillna(True).to_numpy(bool)
+    assert agreeing(ours.results_df, theirs.results_df)[converged].mean() >= 0.999
+    race.finish(5)
+
+
+def test_frozen_size_factors(race, toy):
+    X = cohort(*SHAPES["medium"], toy)[0].to_numpy().T.copy()
+    ours = race.ours(lambda: fx.interop.SizeFactorNormalizer().fit_transform(X))
+    theirs = race.peer("PyDESeq2", lambda: deseq2_norm_transform(X, *deseq2_norm_fit(X))[0])
+    assert_agrees(ours, theirs, 1e-10)
+    race.finish(2)
