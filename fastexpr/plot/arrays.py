@@ -1,5 +1,7 @@
 """Plots of the quality of Affymetrix arrays."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -46,10 +48,14 @@ def chip(source: Any, sample: str | int | None = None, *, ax: Axes | None = None
         norm, palette, title = Normalize(-0.5, 0.5), style.DIVERGING, "Residual (log2)"
         name = sample if isinstance(sample, str) else source.arrays.index[sample]
     else:
-        cel = source if isinstance(source, fx.microarray.Cel) else fx.microarray.read_cel(source)
+        is_scan = isinstance(source, fx.microarray.Cel)
+        if not (is_scan or isinstance(source, str | os.PathLike)):
+            raise InputError("Give a CEL file, or the result of fx.microarray.affy_quality.")
+        cel = source if is_scan else fx.microarray.read_cel(source)
         image, step = np.log2(np.maximum(cel.intensity, 1), dtype=np.float32), 1
         norm = Normalize(*np.percentile(image, [1, 99]))
-        palette, title, name = "gray", "log2 intensity", sample or cel.header.chip_type
+        palette, title = "gray", "log2 intensity"
+        name = sample or (cel.header.chip_type if is_scan else Path(source).name)
     ax = style.axes(ax, (6, 5))
     frame = (-0.5, step * image.shape[1] - 0.5, step * image.shape[0] - 0.5, -0.5)
     drawn = ax.imshow(image, mpl.colormaps[palette].with_extremes(bad="0.85"), norm, extent=frame)
@@ -97,10 +103,13 @@ def degradation(
     ax.add_collection(LineCollection(list(lines), colors=coloring.rgba, rasterized=many, **weight))
     if highlight is not None or not few:
         ax.add_collection(LineCollection(list(lines[named]), colors=style.INK, linewidths=1.2))
-    naming.name_points(ax, np.full(len(named), x[-1]), rises[named, -1], table.index[named])
+    ends = np.full(len(named), x[-1]), rises[named, -1]
+    naming.name_points(ax, *ends, table.index[named], sides=(1,))
     ax.autoscale_view()
     ax.set_xticks([at for at in MaxNLocator(integer=True).tick_values(x[0], x[-1]) if at in x])
-    ax.set_xlim(x[0] - 0.2, x[-1] + 0.25 * len(x))
+    longest = min(max(map(len, table.index[named]), default=0), naming.LONGEST)
+    share = min((16 + naming.SIZE * style.LETTER_WIDTH * longest) / style.extent(ax, "x"), 0.5)
+    ax.set_xlim(x[0] - 0.2, x[-1] + 1.2 * len(x) * share / (1 - share))
     ax.set(xlabel="Probe position, from 5' to 3'", ylabel="Mean log2 intensity, less the first")
     coloring.key(ax)
     return ax

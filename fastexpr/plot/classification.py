@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from fastexpr.errors import InputError, require_choice
 from fastexpr.plot import style
 
 _DASHES = ("-", "--", ":", "-.")
-_MOST_CURVES = len(style.PALETTE)
+# The last colour, yellow, is too faint for a line.
+_MOST_CURVES = len(style.PALETTE) - 1
 
 
 def roc(result: Any, *, positive: Any = None, ax: Axes | None = None) -> Axes:
@@ -22,7 +24,7 @@ def roc(result: Any, *, positive: Any = None, ax: Axes | None = None) -> Axes:
         From ``fx.explore.cross_validate``, or a mapping from names to several such results.
     positive
         The class to detect. By default the second of two, or else each against the rest. Of more
-        than eight curves, the eight with the smallest areas are named and the others grey.
+        than seven curves, the seven with the smallest areas are named and the others grey.
 
     Examples
     --------
@@ -50,7 +52,8 @@ def roc(result: Any, *, positive: Any = None, ax: Axes | None = None) -> Axes:
     ax = style.axes(ax, (5.2, 4.8))
     ax.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.8, linestyle=":")
     named = np.sort(np.argsort([area for _, area, _ in curves], kind="stable")[:_MOST_CURVES])
-    handles, others = [], []
+    handles: list[Line2D] = []
+    others: list[Line2D] = []
     for i, (_, _, curve) in enumerate(curves):
         (line,) = ax.plot(curve["false_positive_rate"], curve["true_positive_rate"])
         if i in named:
@@ -59,7 +62,7 @@ def roc(result: Any, *, positive: Any = None, ax: Axes | None = None) -> Axes:
         else:
             line.set(color=style.GREY, linewidth=0.6, zorder=1.5)
             others.append(line)
-    names = [curves[i][0] for i in named] + [f"{len(others)} better ones"] * bool(others)
+    names = [curves[i][0] for i in named] + [f"{len(others)} more, no worse"] * bool(others)
     style.legend(ax, handles + others[:1], names, loc="lower right", handlelength=2.2)
     ax.set(xlabel="False positive rate", ylabel="True positive rate")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))

@@ -6,16 +6,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 import fastexpr as fx
 from fastexpr.dataset import as_dataset
 from fastexpr.errors import InputError
 from fastexpr.plot import groups, naming, style
-from fastexpr.plot.distributions import bars, ring
+from fastexpr.plot.distributions import bars
 from fastexpr.plot.groups import Coloring, Column
 from fastexpr_kernels.jit import Floats
 
+_MAIN_BRANCHES = 150
 _MOST_SUPPORTS = 30
 _MOST_MISFITS = 10
 
@@ -60,9 +62,9 @@ def dendrogram(
             ax.annotate(f"{support:.0f}", where, fontsize=7, color=style.BLUE, **offset)  # type: ignore[arg-type]
     if len(marked):
         places = np.argsort(tree.order)[marked]
-        ring(ax, places, np.full(len(places), 0.04 * top), ids[places])
+        naming.ring(ax, places, np.full(len(places), 0.04 * top), ids[places])
     ax.set(xlim=(-0.5, n - 0.5), ylim=(floor, 1.04 * top), ylabel="Distance")
-    ticks = np.asarray(MaxNLocator(6).tick_values(0, top))
+    ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, top))
     ax.set_yticks(ticks[(ticks >= 0) & (ticks <= 1.04 * top)])
     ax.spines["bottom"].set_visible(False)
     coloring.label_axis(ax, "x", ids)
@@ -83,16 +85,21 @@ def branches(tree: "fx.explore.Tree") -> Floats:
 
 
 def draw_branches(ax: Axes, lines: Floats) -> None:
-    """Draw a tree, the finer the more leaves it has."""
-    width, many = np.clip(8 / np.sqrt(len(lines)), 0.25, 1), len(lines) > style.MOST_VECTOR_SHAPES
-    drawn = LineCollection(list(lines), colors=style.INK, linewidths=width, rasterized=many)
+    """Draw a tree. In a large one the twigs are pale, so that the main branches stand out."""
+    main = np.arange(len(lines)) >= len(lines) - _MAIN_BRANCHES
+    drawn = LineCollection(
+        list(lines),
+        colors=to_rgba_array([style.GREY, style.INK])[main.astype(np.intp)],
+        linewidths=np.where(main, 1 if len(lines) < 40 else 0.6, 0.4),
+        rasterized=len(lines) > style.MOST_VECTOR_SHAPES,
+    )
     ax.add_collection(drawn, autolim=False)
 
 
 def silhouette(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """A bar per sample, by cluster. One below zero is nearer to another cluster, which is named.
 
-    ``table`` has the ``cluster``, ``neighbor`` and ``width`` of ``fx.explore.silhouette``.
+    ``table`` is from ``fx.explore.silhouette``, or the ``samples`` of ``fx.qc.check`` with a group.
 
     Examples
     --------
@@ -100,12 +107,15 @@ def silhouette(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     >>> silhouette(table).get_ylabel()
     'Silhouette width (mean 0.75)'
     """
-    if not (isinstance(table, pd.DataFrame) and {"cluster", "neighbor", "width"} <= set(table)):
-        raise InputError("Give the table of fx.explore.silhouette: cluster, neighbor and width.")
+    label = "cluster" if "cluster" in getattr(table, "columns", ()) else "group"
+    if not (isinstance(table, pd.DataFrame) and {label, "neighbor", "width"} <= set(table)):
+        raise InputError(
+            "Give the table of fx.explore.silhouette or fx.qc.check(data, group).samples."
+        )
     table = table.dropna(subset="width").sort_values("width", ascending=False, kind="stable")
     if table.empty:
         raise InputError("No sample has a silhouette width.")
-    coloring = Coloring.of("cluster", table, as_groups=True)
+    coloring = Coloring.of(label, table, as_groups=True)
     table, coloring = table.iloc[coloring.order], coloring.take(coloring.order)
     n, widths = len(table), table["width"].to_numpy(np.float64)
 
@@ -114,15 +124,16 @@ def silhouette(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.axhline(0, color=style.INK, linewidth=0.6)
     ax.axhline(widths.mean(), color=style.INK, linewidth=0.8, linestyle="--")
     misfits = np.argsort(widths)[: (widths < 0).sum()]
-    if len(misfits):
+    ax.set(xlim=(-0.6, n - 0.4), xlabel=f"{n:,} samples")
+    rows = table[["neighbor", "width"]].itertuples()
+    names = pd.Index([f"{name} → {near}" if width < 0 else name for name, near, width in rows])
+    if len(misfits) and not style.names_fit(ax, "x"):
         # In a large cohort their bars are thinner than a pixel.
         style.points(ax, misfits, widths[misfits], n, color=style.INK, s=6)
         worst = misfits[:_MOST_MISFITS]
-        names = [f"{name} → {near}" for name, near in table["neighbor"].iloc[worst].items()]
-        naming.name_points(ax, worst, widths[worst], names)
-    ax.set(xlim=(-0.6, n - 0.4), xlabel=f"{n:,} samples")
+        naming.name_points(ax, worst, widths[worst], names[worst])
     ax.set_ylabel(f"Silhouette width (mean {widths.mean():.2f})")
     ax.set_ymargin(0.08)
-    coloring.label_axis(ax, "x", table.index)
+    coloring.label_axis(ax, "x", names)
     coloring.key(ax)
     return ax

@@ -12,7 +12,6 @@ from fastexpr.dataset import as_dataset
 from fastexpr.errors import InputError
 from fastexpr.limits import require_whole
 from fastexpr.plot import groups, naming, style
-from fastexpr.plot.distributions import ring
 from fastexpr.plot.groups import Coloring, Column
 
 _MOST_NAMED = 16
@@ -64,7 +63,7 @@ def pca(
     ax = style.axes(ax, (9, 5.4) if coloring.repeats else (6.4, 4.4))
     coloring.scatter(ax, x, y)
     if len(marked):
-        ring(ax, x[marked], y[marked], samples.index[marked])
+        naming.ring(ax, x[marked], y[marked], samples.index[marked])
     if len(x) <= _MOST_NAMED if label is None else label:
         rest = np.setdiff1d(np.arange(len(x)), marked)
         naming.name_points(ax, x[rest], y[rest], samples.index[rest])

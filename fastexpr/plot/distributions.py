@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
@@ -67,7 +68,7 @@ def box(
             bars(ax, x, bottom, top, 0.5, facecolors=1 - strength * (1 - coloring.rgba))
         style.points(ax, x, median, color=style.INK, s=style.marker_size(n) / 3)
     if len(marked):
-        ring(ax, x[marked], median[marked], ids[marked])
+        naming.ring(ax, x[marked], median[marked], ids[marked])
     ax.set(xlim=(-0.6, n - 0.4), ylabel=title, xlabel=f"{n:,} samples")
     coloring.label_axis(ax, "x", ids)
     coloring.key(ax)
@@ -92,6 +93,8 @@ def density(
     'log2(count + 1)'
     """
     data = as_dataset(data)
+    if color is None and data.shape[1] <= len(style.PALETTE):
+        color = pd.Categorical(data.samples.index, data.samples.index)
     coloring, (log, title) = Coloring.of(color, data.samples), _axis(data, log)
     marked, n = groups.chosen(highlight, data.samples.index), data.shape[1]
     table = fx.stats.sample_densities(data, log=log)
@@ -118,12 +121,6 @@ def density(
     ax.set(xlabel=title, ylabel="Density", xlim=(x[0], x[-1]), ylim=(0, None))
     coloring.key(ax)
     return ax
-
-
-def ring(ax: Axes, x: Any, y: Any, names: Any) -> None:
-    """Circle some points and name them."""
-    ax.scatter(x, y, s=55, facecolors="none", edgecolors=style.INK, linewidths=0.9, zorder=2.5)
-    naming.name_points(ax, x, y, names)
 
 
 def uses_log(data: "fx.Dataset", log: bool | None) -> bool:
@@ -153,5 +150,5 @@ def bars(ax: Axes, x: Any, bottom: Any, top: Any, half: float, **options: Any) -
     # Bars thinner than a pixel would fade away if their edges were smoothed.
     merged = len(x) > _MOST_BOXES
     suited: dict[str, Any] = {"linewidths": 0, "antialiased": not merged, "rasterized": merged}
-    ax.add_collection(PolyCollection(corners, **(suited | options)))
+    ax.add_collection(PolyCollection(corners, **(suited | options)))  # type: ignore[arg-type]
     ax.autoscale_view()

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 import fastexpr as fx
 from fastexpr.dataset import DataLike, as_dataset
 from fastexpr.errors import InputError
 from fastexpr.plot import groups, naming, style
-from fastexpr.plot.distributions import bars, ring, uses_log, value_title
+from fastexpr.plot.distributions import bars, uses_log, value_title
 from fastexpr.plot.groups import Coloring, Column
 from fastexpr_kernels.jit import Floats
 
@@ -69,7 +69,7 @@ def gene(
     else:
         coloring.scatter(ax, x, values)
     if len(marked):
-        ring(ax, x[marked], values[marked], ids[marked])
+        naming.ring(ax, x[marked], values[marked], ids[marked])
     ax.set_xlabel("" if grouping.title is None else style.text(grouping.title))
     _finish(ax, data, gene, values, log)
     return ax
@@ -104,13 +104,13 @@ def expression_rank(
     >>> [name.get_text() for name in ax.texts]
     ['7']
     """
-    if hasattr(type(data), "hits") or "hits" in getattr(data, "__dict__", ()):
-        if not hasattr(data, "normalized"):
-            raise InputError("A scan keeps no values. Give its data, and hits=scan.hits.")
+    if isinstance(data, fx.outliers.Outliers):
+        raise InputError("A scan keeps no values. Give its data, and hits=scan.hits.")
+    if is_outrider := isinstance(data, fx.outliers.Outrider):
         data, hits = data.normalized, data.hits if hits is None else hits
     data = as_dataset(data)
     values, ids, log = _row(data, gene), data.samples.index, uses_log(data, log)
-    found = [] if hits is None else hits["sample"][hits["gene"].astype(str) == str(gene)]
+    found: Any = [] if hits is None else hits["sample"][hits["gene"].astype(str) == str(gene)]
     outliers, marked = groups.chosen(found, ids), groups.chosen(highlight, ids)
     ranks, n = pd.Series(values).rank(method="first").to_numpy(), int(np.isfinite(values).sum())
     median = np.nanmedian(values)
@@ -119,10 +119,10 @@ def expression_rank(
     drawn: dict[str, Any] = {"Median": ax.axhline(median, color=style.INK, lw=0.7, ls="--")}
     style.points(ax, ranks[rest], values[rest], n, color=style.GREY)
     if len(outliers):
-        look = {"color": style.RED, "marker": "D", "s": 30, "alpha": 1}
+        look: dict[str, Any] = {"color": style.RED, "marker": "D", "s": 30, "alpha": 1}
         drawn["Outlier"] = style.points(ax, ranks[outliers], values[outliers], **look)
     if len(marked):
-        ring(ax, ranks[marked], values[marked], ids[marked])
+        naming.ring(ax, ranks[marked], values[marked], ids[marked])
     named = np.setdiff1d(outliers, marked)
     named = named[np.argsort(-np.abs(values[named] - median))][:20]
     naming.name_points(ax, ranks[named], values[named], ids[named])
@@ -130,6 +130,8 @@ def expression_rank(
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     ax.set_xlabel(f"Rank among {n:,} samples")
     _finish(ax, data, gene, values, log)
+    if is_outrider:
+        ax.set_ylabel("Normalised count")
     return ax
 
 
@@ -172,5 +174,8 @@ def _finish(ax: Axes, data: "fx.Dataset", gene: Any, values: Floats, log: bool) 
         ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.4)
     else:
         return
+    if 0 < high < 300 * low:
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.yaxis.set_major_formatter("{x:,.10g}")
+    ax.yaxis.set_minor_formatter("")
     ax.autoscale_view()

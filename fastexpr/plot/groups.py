@@ -33,6 +33,8 @@ def sample_values(column: Column, samples: pd.DataFrame) -> pd.Series:
                 f"as in data.samples[{column!r}]."
             )
         return get_column(samples, column)
+    if isinstance(column, pd.DataFrame) or getattr(column, "ndim", 1) > 1:
+        raise InputError("Give one sample column, or one value per sample, not a table.")
     values = column if isinstance(column, pd.Series) else pd.Series(column)
     if (ids := own_ids(values.index)) is not None:
         return values.iloc[locate(ids, as_ids(samples.index), "sample", "The Series")]
@@ -124,7 +126,7 @@ class Coloring:
     def name_clouds(self, ax: Axes, x: NDArray[Any], y: NDArray[Any]) -> None:
         """Write the names of the groups that lie furthest out, each at its middle."""
         middles = pd.DataFrame({"x": x, "y": y}).groupby(self.codes).median()
-        reach = np.hypot(middles["x"] / (np.ptp(x) or 1), middles["y"] / (np.ptp(y) or 1))
+        reach = (middles["x"] / (np.ptp(x) or 1)) ** 2 + (middles["y"] / (np.ptp(y) or 1)) ** 2
         outer = middles.loc[reach.nlargest(12).index]
         naming.name_points(ax, outer["x"], outer["y"], [self.levels[i] for i in outer.index])
 
@@ -158,6 +160,11 @@ class Coloring:
         """Draw a band with the colour of the sample at each of x = 0, 1, ..."""
         edges = (-0.5, len(self.codes) - 0.5, bottom, top)
         ax.imshow(self.rgba[None], extent=edges, aspect="auto", interpolation="nearest")
+        if self.repeats:
+            alike = (self.rgba[1:] == self.rgba[:-1]).all(axis=1) & (np.diff(self.codes) != 0)
+            # Neighbours of one colour would pass for one group, unless the band is a blur anyway.
+            if alike.sum() <= len(self.levels):
+                ax.vlines(np.flatnonzero(alike) + 0.5, bottom, top, color="white", linewidth=0.8)
 
     def _legend(self, ax: Axes, shapes: list[str]) -> None:
         present, firsts = np.unique(self.codes, return_index=True)

@@ -25,7 +25,7 @@ from fastexpr_kernels.jit import Floats
 #: A picture has no room for more columns than this.
 MOST_SAMPLES = 1000
 _MOST_GENES = 5000
-_MOST_PRINTED = 10
+_MOST_PRINTED, _MOST_NAMED = 10, 60
 _LARGEST_Z = 3.0
 
 
@@ -154,7 +154,8 @@ def heatmap(
     rows = np.arange(len(values)) if gene_tree is None else gene_tree.order
     labels = gene_names(data.genes, rows, names)
 
-    ax = style.axes(ax, (7 if len(columns.ids) <= 30 else 9.6, 7 if len(rows) > 20 else 5.4))
+    height = 4 + 0.09 * np.clip(len(rows), 15, None) if len(rows) <= _MOST_NAMED else 7
+    ax = style.axes(ax, (7 if len(columns.ids) <= 30 else 9.6, height))
     if standardize:
         reach = min(np.abs(filled).max(), _LARGEST_Z) or 1.0
         scale = Normalize(-reach, reach), style.DIVERGING, "SDs from the gene's mean"
@@ -234,7 +235,8 @@ def _draw(
     part = f"{len(columns.drawn):,} of " * (len(columns.drawn) < columns.total)
     ax.set_xlabel(f"{part}{columns.total:,} samples")
     coloring.label_axis(ax, "x", columns.ids)
-    groups.color_bar(ax, image, title, bottom=0.0)
+    clipped = palette == style.DIVERGING and (np.abs(values) > _LARGEST_Z).any()
+    groups.color_bar(ax, image, title, bottom=0.0, extend="both" if clipped else "neither")
     coloring.key(ax)
 
 

@@ -60,11 +60,10 @@ def overlap(lists: Mapping[Any, Iterable[Any]], *, top: int = 20, ax: Axes | Non
 
 
 def _ids(name: object, genes: Any) -> set[str]:
-    if isinstance(genes, pd.Series) and genes.dtype.kind == "b":
-        genes = genes.index[genes.to_numpy(bool, na_value=False)]
-    if isinstance(genes, str | pd.DataFrame) or np.asarray(genes).dtype.kind == "b":
+    values = np.asarray(genes)
+    if isinstance(genes, str | pd.DataFrame) or (values.size and values.dtype.kind in "fb"):
         raise InputError(f"{name!r} must list gene ids, as in table.index[table['p_adj'] < 0.05].")
-    return {str(gene) for gene in genes if not pd.isna(gene)}
+    return {str(gene) for gene in genes}
 
 
 def _venn(ax: Axes, names: list[str], regions: Counter[int]) -> Axes:
@@ -72,9 +71,9 @@ def _venn(ax: Axes, names: list[str], regions: Counter[int]) -> Axes:
     centred: dict[str, Any] = {"ha": "center", "va": "center"}
     for name, centre, corner, color in zip(names, centres, corners, style.PALETTE, strict=False):
         ax.add_patch(Circle(centre, 1, facecolor=to_rgba(color, 0.22), edgecolor=color))
-        ax.text(*corner, style.text(name, 26), fontsize=9, **centred)
-    for region, middle in middles.items():
-        ax.text(*middle, f"{regions[region]:,}", **centred)
+        ax.text(corner[0], corner[1], style.text(name, 26), fontsize=9, **centred)
+    for region, (x, y) in middles.items():
+        ax.text(x, y, f"{regions[region]:,}", **centred)
     ax.set(xlim=(-2, 2), ylim=(-1.4, 1.4) if len(names) == 2 else (-2, 1.7), aspect="equal")
     ax.set_axis_off()
     return ax

@@ -1,10 +1,12 @@
 """Plots of a table of tests."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 import fastexpr as fx
@@ -53,7 +55,7 @@ def volcano(
     evidence = _evidence(_p_values(table))
     ax = _genes(table, effects, evidence, effects, alpha, min_effect, label, names, ax)
     reach = max(map(abs, ax.get_xlim()))
-    ax.set(xlabel=title, ylabel="-log10 p-value", xlim=(-reach, reach), ylim=(0, None))
+    ax.set(xlabel=title, ylabel=_evidence_title(evidence), xlim=(-reach, reach), ylim=(0, None))
     return ax
 
 
@@ -68,6 +70,8 @@ def ma(
     ax: Axes | None = None,
 ) -> Axes:
     """Each gene's effect against its mean expression. The arguments are those of ``volcano``.
+
+    A table of ``fx.stats.fold_change`` is coloured by its own cut-off.
 
     Examples
     --------
@@ -84,7 +88,8 @@ def ma(
         means = np.where(means > 0, means, np.nan)
     ax = _genes(table, means, effects, effects, alpha, min_effect, label, names, ax)
     ax.axhline(0, color=style.INK, linewidth=0.6)
-    ax.set(xlabel="Mean expression" + ("" if unlogged else " (log2)"), ylabel=title)
+    logged = "log2fc" in table and not unlogged
+    ax.set(xlabel="Mean expression" + " (log2)" * logged, ylabel=title)
     if unlogged:
         ax.set_xscale("log")
     return ax
@@ -111,6 +116,7 @@ def p_values(tests: Any, *, bins: int = 20, ax: Axes | None = None) -> Axes:
     flat = ax.axhline(counts.mean(), color=style.INK, linestyle="--", linewidth=1)
     style.legend(ax, [flat], ["Expected if nothing differs"], loc="upper center")
     ax.set(xlabel="p-value", ylabel=f"Tests ({counts.sum():,} in all)", xlim=(0, 1))
+    ax.set_ylim(0, 1.12 * counts.max())
     _title(ax, tests)
     return ax
 
@@ -131,11 +137,14 @@ def qq(tests: Any, *, ax: Axes | None = None) -> Axes:
     expected = _evidence((ranks - 0.5) / n)
     ax = style.axes(ax)
     band = np.geomspace(1, n, 200)
-    limits = [_evidence(betaincinv(band, n + 1 - band, share)) for share in (0.025, 0.975)]
-    ax.fill_between(_evidence((band - 0.5) / n), *limits, color=style.GREY, alpha=0.4, linewidth=0)
+    high, low = (_evidence(betaincinv(band, n + 1 - band, share)) for share in (0.025, 0.975))
+    ax.fill_between(
+        _evidence((band - 0.5) / n), low, high, color=style.GREY, alpha=0.4, linewidth=0
+    )
     ax.axline((0, 0), slope=1, color=style.INK, linewidth=0.8)
-    _draw(ax, expected, *_within_reach(_evidence(observed)), style.BLUE, min(n, _QQ_POINTS))
-    ax.set(xlabel="Expected -log10 p-value", ylabel="Observed -log10 p-value")
+    evidence = _evidence(observed)
+    _draw(ax, expected, *_within_reach(evidence), style.BLUE, min(n, _QQ_POINTS))
+    ax.set(xlabel="Expected -log10 p-value", ylabel=f"Observed {_evidence_title(evidence)}")
     ax.set(xlim=(0, None), ylim=(0, None))
     _title(ax, tests)
     return ax
@@ -171,7 +180,11 @@ def _p_values(tests: Any) -> Floats:
     if isinstance(tests, pd.DataFrame):
         values = _column(tests, "p_value")
     else:
-        values = np.asarray(tests, float).ravel()
+        try:
+            values = np.asarray(tests, float).ravel()
+        except (TypeError, ValueError):
+            kind = type(tests).__name__
+            raise InputError(f"Give p-values or a table of tests, not a {kind}.") from None
     _require_p_values(((values < 0) | (values > 1)).any(), not np.isnan(values).all())
     return values
 
@@ -186,6 +199,10 @@ def _require_p_values(outside: object, present: object) -> None:
 def _evidence(p_values: Floats) -> Floats:
     with np.errstate(divide="ignore"):
         return -np.log10(p_values)
+
+
+def _evidence_title(evidence: Floats) -> str:
+    return "-log10 p-value" + " (▲ p = 0)" * bool(np.isinf(evidence).any())
 
 
 def _column(table: pd.DataFrame, name: str) -> Floats:
@@ -237,12 +254,20 @@ def _genes(
     require_between("alpha", alpha, 0, 1)
     require_at_least("min_effect", min_effect, 0)
     (x, aside), (y, beyond) = _within_reach(x), _within_reach(y)
-    beyond, p_value = np.where(beyond, beyond, 2 * aside), _p_values(table)
+    beyond = np.where(beyond, beyond, 2 * aside)
+    if "changed" in table and "p_value" not in table:
+        p_value, passed, rule = np.zeros(len(x)), _column(table, "changed") > 0, "Past the cut-off"
+    else:
+        p_value, passed, rule = (
+            _p_values(table),
+            _column(table, "p_adj") < alpha,
+            f"FDR < {alpha:g}",
+        )
     shown = ~np.isnan(x + y + p_value)
-    called = shown & (_column(table, "p_adj") < alpha) & (np.abs(effects) >= min_effect)
+    called = shown & passed & (np.abs(effects) >= min_effect)
     down, up = called & (effects < 0), called & (effects > 0)
     if isinstance(label, int | np.integer):
-        require_whole("label", label, 0, naming.MOST_NAMES)
+        require_whole("label", label or 0, 0, naming.MOST_NAMES)
         by_evidence = np.lexsort((-np.abs(effects), p_value))
         named = by_evidence[called[by_evidence]][:label]
     else:
@@ -258,11 +283,15 @@ def _genes(
     for handle in handles[1:]:
         handle.set_sizes(1.5 * handle.get_sizes())
     entries = [f"{kind} ({own.sum():,})" for kind, (own, _) in kinds.items()]
-    entries[-1] += f" at FDR {alpha:g}"
+    handles.append(Line2D([], [], linestyle=""))
+    entries.append(rule + f", |effect| ≥ {min_effect:g}" * (min_effect > 0))
+    narrow = sum(
+        len(entry) + 2 for entry in entries
+    ) * style.SMALL * style.LETTER_WIDTH > style.extent(ax, "x")
     above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0, "frameon": False}
-    style.legend(ax, handles, entries, ncols=3, handlelength=0.8, **above)
+    style.legend(ax, handles, entries, ncols=2 if narrow else 4, handlelength=0.8, **above)
     naming.name_points(ax, x[named], y[named], words)
-    _title(ax, table, pad=18)
+    _title(ax, table, pad=28 if narrow else 18)
     return ax
 
 
@@ -275,9 +304,11 @@ def gene_names(genes: pd.DataFrame, positions: NDArray[np.intp], names: Any) -> 
         if names not in genes:
             raise InputError(f"There is no column {names!r} of names. Give a mapping from ids.")
         found = list(genes[names].iloc[positions])
+    elif isinstance(names, Mapping | pd.Series):
+        lookup = {str(gene): name for gene, name in names.items()}
+        found = [lookup.get(str(gene)) for gene in ids]
     else:
-        lookup = dict(names.items())
-        found = [lookup.get(gene) for gene in ids]
+        raise InputError("names must be a column, or a mapping or Series from gene ids to names.")
     return [
         gene if pd.isna(name) or name == "" else name for gene, name in zip(ids, found, strict=True)
     ]

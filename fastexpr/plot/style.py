@@ -34,7 +34,7 @@ SMALL, SMALLEST = 8.0, 6.0
 MOST_VECTOR_SHAPES = 2000
 #: The mean width of a letter, as a share of the font size.
 LETTER_WIDTH = 0.64
-_LONGEST_NAME = 40
+_SHORTEST_NAME, _LONGEST_NAME = 20, 40
 _LINE_SPACING = 1.15
 
 
@@ -112,9 +112,13 @@ def name_ticks(
     order = np.arange(len(at)) if priority is None else np.argsort(-np.asarray(priority))
     side = ax.xaxis if axis == "x" else ax.yaxis
     side.set_major_locator(_Legible(ax, axis, at, order, size * _LINE_SPACING, thin))
-    side.set_major_formatter(FuncFormatter(partial(_nearest_name, at, names)))
-    longest = min(max((len(str(name)) for name in names), default=0), _LONGEST_NAME)
-    crowded = axis == "x" and LETTER_WIDTH * size * (longest + 1) > gap
+    # One long name must not push the plot itself out of the figure.
+    room = 0.55 * extent(ax, "y" if axis == "x" else "x") / (LETTER_WIDTH * size)
+    longest = max((len(str(name)) for name in names), default=0)
+    longest = min(longest, int(np.clip(room, _SHORTEST_NAME, _LONGEST_NAME)))
+    side.set_major_formatter(FuncFormatter(partial(_nearest_name, at, names, longest)))
+    # With room to spare, since a legend may yet take some of the width.
+    crowded = axis == "x" and LETTER_WIDTH * size * (longest + 1) > 0.85 * gap
     ax.tick_params(axis, labelsize=size, labelrotation=90 if crowded else 0, length=2)
 
 
@@ -128,8 +132,10 @@ def _points_per_unit(ax: Axes, axis: Literal["x", "y"]) -> float:
     return extent(ax, axis) / abs(high - low)
 
 
-def _nearest_name(at: np.ndarray, names: list[object], value: float, _: object) -> str:
-    return text(names[np.abs(at - value).argmin()]) if names else ""
+def _nearest_name(
+    at: np.ndarray, names: list[object], longest: int, value: float, _: object
+) -> str:
+    return text(names[np.abs(at - value).argmin()], longest) if names else ""
 
 
 @dataclass(eq=False)
