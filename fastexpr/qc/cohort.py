@@ -12,7 +12,7 @@ from fastexpr import engine
 from fastexpr.dataset import DataLike, Dataset, as_dataset
 from fastexpr.design import factor
 from fastexpr.engine.matrix import ALL, Axis, Matrix, Positions
-from fastexpr.errors import InputError
+from fastexpr.errors import InputError, warn
 from fastexpr.normalize import expression_filter, follows_depth, scaling_factors
 from fastexpr.normalize.offsets import relative_lengths
 from fastexpr.normalize.scaling import length_adjusted
@@ -129,6 +129,11 @@ def prepare(data: DataLike, group: str | None) -> Cohort:
     data = source.select(samples=present)
     totals = pd.DataFrame({"detected": detected / source.shape[0]}, source.samples.index)
     if follows_depth(data):
+        if data.scale != "counts":
+            warn(
+                "These values are taken for estimated counts, since their totals differ between "
+                "samples. If they are not counts, pass scale='linear'."
+            )
         totals.insert(0, "depth", depth)
         data, offset, floor = _from_counts(data, labels)
         description = "TMM-scaled log2 CPM"

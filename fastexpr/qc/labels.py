@@ -98,8 +98,8 @@ def representatives(codes: Ints, wanted: Bools, most: int) -> Ints:
     first = np.flatnonzero(wanted)[: most // 2]
     classes = members_of(codes + 1)
     turns = np.full(len(codes), np.inf)
-    share = max(1, (most - len(first)) // np.count_nonzero(classes.sizes))
-    for code in np.flatnonzero(classes.sizes):
+    share = max(1, (most - len(first)) // int(np.count_nonzero(classes.sizes)))
+    for code in np.flatnonzero(classes.sizes).tolist():
         members = classes[code]
         turns[members] = share
         picked = members[spread(len(members), share)]

@@ -13,6 +13,7 @@ from fastexpr.qc.columns import associations, confounding
 from fastexpr.qc.labels import check_labels, has_classes, representatives
 from fastexpr.qc.replicates import summarise_replicates
 from fastexpr.qc.samples import find_outliers
+from fastexpr_kernels.jit import Floats
 
 _COMPONENTS = 5
 _DEPTH = "log depth"
@@ -62,8 +63,12 @@ class QC:
         return self.samples[self.samples["flags"] != ""].sort_values("rank")
 
     def representatives(self, most: int) -> pd.Index:
-        """The ids of few enough samples to draw: the worst flagged ones, and some of each group."""
-        table = self.samples.loc[self.values.samples.index]
+        """The ids of few enough samples to cluster: the worst flagged, and some of each group.
+
+        Constant samples are left out, since they have no correlation.
+        """
+        ranges = engine.map_samples(_ranges, self.variable.matrix, label="Choosing samples")
+        table = self.samples.loc[self.values.samples.index[ranges > 0]]
         codes = np.zeros(len(table)) if self.group is None else table["group"].cat.codes
         worst = table.index.isin(self.flagged.index.intersection(table.index)[: most // 4])
         return table.index[representatives(np.asarray(codes, np.int64), worst, most)]
@@ -104,8 +109,8 @@ def check(data: DataLike, group: str | None = None) -> QC:
     cohort = prepare(data, group)
     table = find_outliers(cohort)
     score, flags = table.pop("score"), table.pop("flags")
-    if cohort.labels is not None:
-        table.insert(0, "group", cohort.all_labels)
+    if cohort.all_labels is not None:
+        table.insert(0, "group", pd.Series(cohort.all_labels, table.index))
     if has_classes(cohort):
         table = table.join(check_labels(cohort))
         wrong = table["mislabelled"]
@@ -139,3 +144,7 @@ def check(data: DataLike, group: str | None = None) -> QC:
         normalisation=cohort.description,
         shape=cohort.source.shape,
     )
+
+
+def _ranges(samples: slice, block: Floats) -> Floats:
+    return np.ptp(block, axis=1)

@@ -21,6 +21,8 @@ UNUSUAL = 3.5
 MAD_TO_SD = 1.4826
 _QUANTILES = {"p5": 0.05, "q1": 0.25, "median": 0.5, "q3": 0.75, "p95": 0.95}
 _GRID_POINTS = 512
+# Over the root of the number of genes: on a small panel, one gene moves the distribution a lot.
+_KS_AT_5_PERCENT = 1.36
 
 
 class Check(NamedTuple):
@@ -120,10 +122,14 @@ def find_outliers(cohort: Cohort) -> pd.DataFrame:
     peers = np.full(len(table), -1)
     peers[cohort.present] = cohort.peer_codes
     everyone = np.where(cohort.present, 0, -1)
+    by_chance = _KS_AT_5_PERCENT / np.sqrt(cohort.values.shape[0])
+    checks = {**CHECKS}
+    if by_chance > checks["distribution"].least:
+        checks["distribution"] = checks["distribution"]._replace(least=by_chance)
     scores = pd.DataFrame(
         {
             name: _score(table[name], everyone if name == "depth" else peers, check)
-            for name, check in CHECKS.items()
+            for name, check in checks.items()
             if name in table
         }
     )
@@ -156,9 +162,9 @@ def _compare(cohort: Cohort, described: pd.DataFrame) -> pd.DataFrame:
     low, high = described["p5"].median(), described["p95"].median()
     width = high - low or 1.0
     grid = low - width / 2, 2 * width / _GRID_POINTS, _GRID_POINTS
-    work = partial(_with_reference, np.ascontiguousarray(medians.T), codes, grid)
+    against = partial(_with_reference, np.ascontiguousarray(medians.T), codes, grid)
     chosen = matrix.select(np.flatnonzero(typical))
-    shares, dependence = engine.map_samples(work, chosen, label="Comparing distributions")
+    shares, dependence = engine.map_samples(against, chosen, label="Comparing distributions")
     gaps, measured = np.full(len(codes), np.nan), ~np.isnan(shares[:, 0])
     for code in np.unique(codes[measured]):
         rows = groups[code][measured[groups[code]]]

@@ -73,7 +73,7 @@ def de(
     table = table.iloc[np.argsort(table["p_value"].to_numpy(), kind="stable")]
     rows = table.reset_index(names="gene", allow_duplicates=True)
     caption = f"By p-value, highlighted where p_adj < {alpha:g}. Click a heading to sort."
-    simple = {name: value for name, value in record.items() if np.isscalar(value)}
+    simple = {str(name): value for name, value in record.items() if np.isscalar(value)}
     columns = {f"column {name}": how for name, how in record.get("columns", {}).items()}
     write_page(
         path,
@@ -134,7 +134,7 @@ def _findings(table: pd.DataFrame, record: dict[Any, Any], alpha: float) -> Iter
         yield f"The strongest evidence is for {listing(names.head(8).tolist(), 8)}."
     if tested < len(table):
         untested = table.loc[table["p_value"].isna()]
-        counts = untested["status"].astype(str).value_counts() if "status" in table else {}
+        counts = untested.get("status", pd.Series()).astype(str).value_counts()
         reasons = ", ".join(f"{str(why).replace('_', ' ')}: {n:,}" for why, n in counts.items())
         yield f"Genes not tested: {len(untested):,}{f' ({reasons})' if reasons else ''}."
     if unadjusted := tested - table["p_adj"].count():
@@ -177,10 +177,9 @@ def _top_genes(called: pd.DataFrame, qc: "fx.qc.QC") -> Iterator[Figure]:
     # A repeated id would not say which row is meant.
     usable = called.index.isin(ids.drop_duplicates(keep=False)) & ~called.index.duplicated(False)
     if len(top := called[usable].head(_HEATMAP_GENES)) > 1:
-        options = {"color": qc.group, "names": top.get("name")}
         yield Figure(
             "Top genes",
             "In standard deviations from each gene's mean, with no covariate removed.",
-            partial(fx.plot.heatmap, qc.values, top.index, **options),
+            partial(fx.plot.heatmap, qc.values, top.index, color=qc.group, names=top.get("name")),
             wide=True,
         )

@@ -23,8 +23,9 @@ METHOD = (
     "Kauffmann, Gentleman and Huber 2009). These use the genes that the group expresses.",
     "A sample is flagged where a statistic lies 3.5 robust standard deviations from the median of "
     "its peers, and the difference also matters: a fifth of the cohort's median depth, 80% of the "
-    "detected genes, 1.25 times the distance, 0.1 more in distribution, or 0.15 more in MA. The "
-    "score is the worst statistic as a multiple of its limit. No sample was removed.",
+    "detected genes, 1.25 times the distance, 0.1 more in distribution (on few genes, "
+    "1.36 over the root of their number), or 0.15 more in MA. The score is the worst statistic as "
+    "a multiple of its limit. No sample was removed.",
     "Principal components, silhouette widths and average-linkage clustering use the 2,000 most "
     "variable genes, the last two with 1 - Pearson's r as the distance. A sample counts as "
     "mislabelled if it lies outside its own class and within another that is clearly apart. Two "
@@ -117,7 +118,7 @@ def _figures(result: "fx.qc.QC") -> Iterator[Figure]:
     )
     if (cause := _other_cause(result)) is not None:
         color = result.values.samples[cause["column"]]
-        components = (1, max(2, result.pca.scores.columns.get_loc(cause["component"]) + 1))  # type: ignore[operator]
+        components = (1, max(2, [*result.pca.scores].index(cause["component"]) + 1))
         yield Figure(
             f"Components by {cause['column']}",
             f"This column explains {cause['explained']:.0%} of {cause['component']}.",
@@ -172,7 +173,7 @@ def _other_cause(result: "fx.qc.QC") -> Any:
     table = table[table["column"].isin(others) & (table["p_adj"] < 0.05)]
     table = table[table["explained"] >= _NOTABLE]
     weights = table["explained"] * table["component"].map(result.pca.variance_explained)
-    return table.loc[weights.idxmax()] if len(table) else None
+    return table.iloc[int(weights.argmax())] if len(table) else None
 
 
 def _distances(result: "fx.qc.QC", ax: "Axes") -> None:

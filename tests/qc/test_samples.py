@@ -165,3 +165,23 @@ def test_the_answer_depends_on_neither_order_threads_nor_store(tmp_path):
 def test_refusals(values, group, message):
     with pytest.raises(fx.InputError, match=message):
         fx.qc.check(values, group)
+
+
+def test_a_small_panel_is_not_flagged_for_its_coarse_distribution():
+    flags = [fx.qc.outlier_samples(arrays(12, (8,), seed)[0])["flags"] for seed in range(5)]
+    assert not pd.concat(flags).str.contains("distribution").any()
+
+
+def test_a_constant_sample_is_flagged_but_not_clustered():
+    values, samples = arrays()
+    values[:, 0] = 5
+    result = fx.qc.check(fx.Dataset(values, samples), "tissue")
+    assert result.flagged.index.tolist() == ["0"]
+    assert result.representatives(100).tolist() == result.samples.index[1:].tolist()
+
+
+def test_estimated_counts_are_scaled_and_the_guess_is_stated():
+    counts = fx.simulate.counts(500, 6).to_frame() * 1.1
+    with pytest.warns(fx.FastexprWarning, match="taken for estimated counts"):
+        assert fx.qc.check(counts).normalisation == "TMM-scaled log2 CPM"
+    assert fx.qc.check(fx.Dataset(counts, scale="linear")).normalisation == "log2(value + 1)"
