@@ -16,8 +16,10 @@ from fastexpr.explore.points import (
     Geometry,
     as_points,
     condensed,
+    from_squared_distances,
     is_wide,
     items_to_centre,
+    squared_distances,
     weighted_means,
 )
 from fastexpr.io.request import optional
@@ -148,10 +150,14 @@ def figure_of_merit(
 
     points, merit = as_points(data, items, metric), np.zeros(len(counts))
     fold_of = np.arange(width) % folds
+    squares = squared_distances(points) if is_wide(points) else None
     for fold in range(min(folds, width)):
-        rest = _load(condensed(points.with_features(np.flatnonzero(fold_of != fold))))
-        partitions = np.array([_fit(rest, count, starts, seed)[0] for count in counts])
         left_out = points.with_features(np.flatnonzero(fold_of == fold))
+        if squares is None:
+            rest = _load(points.with_features(np.flatnonzero(fold_of != fold)))
+        else:
+            rest = _load(from_squared_distances(squares - squared_distances(left_out)))
+        partitions = np.array([_fit(rest, count, starts, seed)[0] for count in counts])
         work = partial(_deviations, partitions)
         merit += engine.walk(left_out.across, work, left_out.matrix, label="Figure of merit")
     index = pd.Index(counts, name="k")
@@ -176,6 +182,7 @@ def _load(points: Items) -> Floats:
     return as_block(points.read())
 
 
+@engine.single_threaded_blas()
 def _fit(points: Floats, k: int, starts: int, seed: int) -> tuple[Ints, float]:
     """Clusters from 0, in the order of their first items, and their sum of squares."""
     from sklearn import cluster
@@ -184,7 +191,7 @@ def _fit(points: Floats, k: int, starts: int, seed: int) -> tuple[Ints, float]:
 
     random = np.random.RandomState(np.random.MT19937(seed))
     model = cluster.KMeans(k, n_init=starts if k > 1 else 1, tol=0, random_state=random)
-    with warnings.catch_warnings(), threadpool_limits(engine.current_settings().threads):
+    with warnings.catch_warnings(), threadpool_limits(engine.current_settings().threads, "openmp"):
         warnings.simplefilter("ignore", ConvergenceWarning)  # About fewer distinct points than k.
         model.fit(points)
     return pd.factorize(model.labels_)[0].astype(np.int64), float(model.inertia_)

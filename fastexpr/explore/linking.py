@@ -1,8 +1,8 @@
 """From distances to SciPy's linkage matrix: by SciPy, or from a file if they exceed the budget."""
 
-import os
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -39,7 +39,7 @@ def link(pairs: Pairs, ids: pd.Index, linkage: str) -> Floats:
     # SciPy copies its input, so half the matrix is held twice.
     if 8 * n * n > engine.current_settings().memory * 3 // 4:
         scratch = engine.current_settings().scratch
-        folder = scratch if scratch and os.path.isdir(scratch) else None
+        folder = scratch if scratch and Path(scratch).is_dir() else None
         with tempfile.TemporaryFile(prefix="fastexpr-", dir=folder) as file:
             return _link_rows(_RowFile(file, n, tiles), n, LINKAGES[linkage])
     from scipy.cluster import hierarchy

@@ -133,14 +133,23 @@ def checked_items(data: Dataset, between: Between, metric: str, bins: int | None
 
 def chosen_metric(data: Dataset, metric: str | None) -> str:
     """The default is Euclidean distance, unless the data evidently are distances already."""
-    if metric is not None:
-        require_choice("metric", metric, (*METRICS, PRECOMPUTED))
-        return metric
-    if _is_labelled_square(data):
-        corner = data.matrix.read(_CORNER, _CORNER)
-        if np.allclose(corner.diagonal(), 0) and np.allclose(corner, corner.T, equal_nan=True):
-            return PRECOMPUTED
-    return "euclidean"
+    if metric is None:
+        return PRECOMPUTED if _looks_like_distances(data) else "euclidean"
+    require_choice("metric", metric, (*METRICS, PRECOMPUTED))
+    if metric != PRECOMPUTED and _looks_like_distances(data):
+        raise InputError(
+            f"These are distances already, so metric={metric!r} would give distances of distances. "
+            "Leave the metric out, or give the expression values."
+        )
+    return metric
+
+
+def _looks_like_distances(data: Dataset) -> bool:
+    if not _is_labelled_square(data):
+        return False
+    corner = data.matrix.read(_CORNER, _CORNER)
+    symmetric = np.allclose(corner, corner.T, equal_nan=True)
+    return bool(symmetric and np.allclose(corner.diagonal(), 0))
 
 
 def _is_labelled_square(data: Dataset) -> bool:

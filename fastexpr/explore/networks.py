@@ -128,7 +128,7 @@ def _all_above(pairs: Pairs, floor: float, signed: bool) -> _Edges:
         # A sample of the genes shows at once if the table will be far too large.
         genes = np.sort(np.random.default_rng(0).choice(n, _PROBED_GENES, replace=False))
         items = replace(pairs.items, matrix=pairs.items.matrix.select(genes))
-        spreads = Spreads(*(column[genes] for column in pairs.spreads))
+        spreads = Spreads._make(column[genes] for column in pairs.spreads)
         found = len(_all_above(replace(pairs, items=items, spreads=spreads), floor, signed)[0])
         expected = round(found * (n / _PROBED_GENES) ** 2)
         if found > _PROBED_GENES and _EDGE_BYTES * expected > 2 * engine.current_settings().memory:

@@ -9,7 +9,7 @@ import pandas as pd
 from fastexpr import engine
 from fastexpr.dataset import DataLike, Dataset, as_dataset
 from fastexpr.engine import plan
-from fastexpr.errors import listing, require_choice, warn
+from fastexpr.errors import InputError, listing, require_choice, warn
 from fastexpr.explore.items import Between, fewer, require_memory
 from fastexpr.explore.metrics import CORRELATIONS, METRICS, Metric, Pairs, checked_items
 from fastexpr.explore.tiling import item_bands, map_tiles, whole_matrix
@@ -134,6 +134,11 @@ def _square(
         partners = ", find strong pairs with fx.explore.coexpression" * (between == "genes")
         way_out = f"{fewer(items)}{partners}, write the matrix to disk with store='pairs.zarr'"
         require_memory(8 * n * n, f"A matrix of {n:,} x {n:,} {between}", way_out)
+    elif ids.has_duplicates:
+        repeated = listing(ids[ids.duplicated()].unique())
+        raise InputError(
+            f"A stored matrix of pairs needs unique ids, but these repeat: {repeated}."
+        )
     pairs = Pairs.of(data, items, metric, bins)
     warn_of_constant(pairs, ids, "their pairs are NaN")
     work = partial(measure, pairs)

@@ -50,10 +50,12 @@ def is_wide(items: Items) -> bool:
 
 def condensed(points: Items) -> Items:
     """Points at the same distances from each other, with no more coordinates than points."""
-    if not is_wide(points):
-        return points
+    return from_squared_distances(squared_distances(points)) if is_wide(points) else points
+
+
+def squared_distances(points: Items) -> Floats:
     pairs = Pairs.unchecked(points, "euclidean", None)
-    return from_squared_distances(whole_matrix(pairs, pairs.distances) ** 2)
+    return whole_matrix(pairs, pairs.distances) ** 2
 
 
 def from_squared_distances(squares: Floats) -> Items:

@@ -66,7 +66,10 @@ def map_tiles(
 ) -> Iterator[tuple[slice, slice, Result]]:
     """The tiles and their results, in order. Only a few per thread are held at a time."""
     matrix, task = pairs.items.matrix, partial(_on_tile, work, tile_cells())
-    step = _TILES_PER_THREAD * parallelism(matrix)
+    # A cluster may have more threads than there is room for their results here.
+    largest = max(rows.stop - rows.start for rows, _ in tiles)
+    room = engine.current_settings().memory // 2 // (8 * largest**2)
+    step = max(1, min(_TILES_PER_THREAD * parallelism(matrix), room))
     with progress(label, len(tiles)) as advance:
         for start in range(0, len(tiles), step):
             batch = tiles[start : start + step]

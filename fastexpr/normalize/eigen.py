@@ -6,10 +6,10 @@ one pass per step. Either way the answer is accepted on its exact residuals, so 
 accurate as any.
 """
 
-import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from fastexpr import engine
 from fastexpr.engine import Axis, Matrix, plan
 from fastexpr.engine.scheduler import stop_if_cancelled
 from fastexpr.errors import InputError
+from fastexpr.normalize import symmetric
 from fastexpr_kernels.jit import Floats
 from fastexpr_kernels.layout import as_block
 
@@ -27,7 +28,7 @@ TOLERANCE = 1e-8
 _MOST_CORRECTIONS, _CORRECTION_TOLERANCE, _LOADING_SLACK = 3, 1e-3, 5000
 _ROUNDING = 1e-14
 _SPARE_VECTORS = 8
-_DOUBLE_PRECISION_SIDE, _DENSE_SIDE = 128, 2000
+_DOUBLE_PRECISION_SIDE = 128
 _PANEL_ROWS, _MOST_BLOCKS = 512, 16
 _MOST_STEPS, _MOST_GRADIENTS = 1000, 100
 
@@ -77,14 +78,15 @@ class _Ritz(NamedTuple):
     residuals: Floats
 
     @classmethod
-    def of(cls, basis: Floats, images: Floats, size: int) -> "_Ritz":
-        values, rotation = np.linalg.eigh(basis.T @ images)
+    def of(cls, basis: Floats, images: Floats, projected: Floats, size: int) -> "_Ritz":
+        """``projected`` is the lower triangle of ``basis.T @ images``."""
+        values, rotation = np.linalg.eigh(projected)
         values, rotation = values[::-1][:size], np.ascontiguousarray(rotation[:, ::-1])
         vectors = basis @ rotation[:, :size]
         return cls(values, rotation, vectors, images @ rotation[:, :size] - vectors * values)
 
-    def converged(self, wanted: int, tolerance: float, rounding: float = _ROUNDING) -> bool:
-        allowed = tolerance * (self.values - self.values[-1]) + rounding * self.values[0]
+    def converged(self, wanted: int, tolerance: float) -> bool:
+        allowed = tolerance * (self.values - self.values[-1]) + _ROUNDING * self.values[0]
         return bool((np.linalg.norm(self.residuals, axis=0) <= allowed)[:wanted].all())
 
 
@@ -98,7 +100,7 @@ def leading_eigenvectors(rows: Rows, wanted: int, tolerance: float = TOLERANCE) 
         found, start = _from_gram(rows, _gram(rows, dtype), size, wanted, tolerance)
         if found is not None:
             return found
-    vectors = _lanczos(lambda block: rows.products(block)[0], start, wanted, tolerance)[:, :wanted]
+    vectors = _lanczos(rows, start, wanted, tolerance)[:, :wanted]
     return Eigenvectors(vectors, *rows.times(vectors))
 
 
@@ -106,11 +108,13 @@ def _from_gram(
     rows: Rows, gram: NDArray[Any], size: int, wanted: int, tolerance: float
 ) -> tuple[Eigenvectors | None, Floats]:
     """The answer, if exact passes can correct the vectors of a rounded X'X, and the best so far."""
-    basis = _gram_eigenvectors(gram, size)
+    if not np.isfinite(gram.diagonal()).all():
+        raise InputError("The values are too large for principal components: take logarithms.")
+    basis = symmetric.largest_eigenvectors(gram, size)
     for _ in range(_MOST_CORRECTIONS):
         basis = np.linalg.qr(basis)[0]
         images, projections, details = rows.products(basis)
-        ritz = _Ritz.of(basis, images, size)
+        ritz = _Ritz.of(basis, images, basis.T @ images, size)
         basis, projections = ritz.vectors, projections @ ritz.rotation[:, :wanted]
         if not ritz.converged(wanted, tolerance):
             if (corrected := _correction(gram, ritz, wanted)) is None:
@@ -145,30 +149,26 @@ def _random_vectors(length: int, size: int) -> Floats:
     return np.random.default_rng(0).standard_normal((length, size))
 
 
-def _lanczos(
-    multiply: Callable[[Floats], Floats],
-    start: Floats,
-    wanted: int,
-    tolerance: float,
-    rounding: float = _ROUNDING,
-) -> Floats:
+def _lanczos(rows: Rows, start: Floats, wanted: int, tolerance: float) -> Floats:
     """Block Lanczos iteration, which restarts from its best vectors when its space is full."""
     length, size = start.shape
     affordable = engine.current_settings().memory // 4 // (16 * length * size)
     room = min(size * max(3, min(affordable, _MOST_BLOCKS)), length)
     basis, images = np.empty((2, room, length)).transpose(0, 2, 1)
-    block, used = np.linalg.qr(start)[0], 0
+    block, used, projected = np.linalg.qr(start)[0], 0, np.zeros((room, room))
     for _ in range(_MOST_STEPS):
         new, used = slice(used, used + block.shape[1]), used + block.shape[1]
-        basis[:, new], images[:, new] = block, multiply(block)
-        ritz = _Ritz.of(basis[:, :used], images[:, :used], size)
-        if used == length or ritz.converged(wanted, tolerance, rounding):
+        basis[:, new], images[:, new] = block, rows.products(block)[0]
+        projected[new, :used] = images[:, new].T @ basis[:, :used]
+        ritz = _Ritz.of(basis[:, :used], images[:, :used], projected[:used, :used], size)
+        if used == length or ritz.converged(wanted, tolerance):
             return ritz.vectors
         if used == room:
             kept = ritz.rotation[:, : room // size // 2 * size or size]
             for columns in (basis, images):
                 columns[:, : kept.shape[1]] = columns @ kept
             used = kept.shape[1]
+            projected[:used, :used] = basis[:, :used].T @ images[:, :used]
         block = ritz.residuals[:, : room - used]
         for _ in range(2):  # Once is not enough where a residual is only rounding error.
             block = np.linalg.qr(block - basis[:, :used] @ (basis[:, :used].T @ block))[0]
@@ -187,8 +187,8 @@ def _gram(rows: Rows, dtype: np.dtype[Any]) -> NDArray[Any]:
     step = plan.block_rows(rows.width, plan.BLOCK_CELLS // 4, 8)
     strips = plan.plan_strips(matrix.shape[axis], rows.width, step, matrix.edges(axis), None)
     shares = [strips[thread::threads] for thread in range(min(threads, len(strips)))]
-    _rank_update(dtype)  # Loads SciPy's BLAS, which can only be limited once it is loaded.
     add_up = partial(_add_up, rows, dtype, step)
+    import_module("scipy.linalg")  # Its BLAS can only be limited once it is loaded.
     with engine.single_threaded_blas():
         gram, *others = engine.map_items(add_up, shares, label="Covariances", reads=matrix)
     for other in others:
@@ -197,10 +197,8 @@ def _gram(rows: Rows, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _add_up(rows: Rows, dtype: np.dtype[Any], step: int, strips: list[slice]) -> NDArray[Any]:
-    width, update = rows.width, _rank_update(dtype)
-    gram, one = np.zeros((width, width), dtype, order="F"), np.ones(1, dtype).ctypes
-    side = ctypes.byref(ctypes.c_int(width))
-    panel = np.empty((max(step, _PANEL_ROWS), width), dtype)
+    gram = np.zeros((rows.width, rows.width), dtype, order="F")
+    panel = np.empty((max(step, _PANEL_ROWS), rows.width), dtype)
     for span in strips:
         strip = rows.matrix.read(span) if rows.axis == 0 else rows.matrix.read(samples=span).T
         for filled in plan.split(span, len(panel)):
@@ -209,40 +207,8 @@ def _add_up(rows: Rows, dtype: np.dtype[Any], step: int, strips: list[slice]) ->
                 block = as_block(strip[part.start - span.start : part.stop - span.start])
                 rows.prepare(part, block)
                 panel[part.start - filled.start : part.stop - filled.start] = block
-            depth = ctypes.byref(ctypes.c_int(filled.stop - filled.start))
-            update(b"L", b"N", side, depth, one, panel.ctypes, side, one, gram.ctypes, side)
+            symmetric.add_products(gram, panel[: filled.stop - filled.start])
     return gram
-
-
-@cache
-def _rank_update(dtype: np.dtype[Any]) -> Any:
-    """BLAS's ``syrk``. SciPy's wrapper holds the GIL, and NumPy's cannot add to a result."""
-    from numba.extending import get_cython_function_address
-
-    name = "ssyrk" if dtype == np.float32 else "dsyrk"
-    address = get_cython_function_address("scipy.linalg.cython_blas", name)
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 10)(address)
-
-
-def _times(gram: NDArray[Any], vectors: Floats) -> Floats:
-    from scipy.linalg import get_blas_funcs
-
-    return get_blas_funcs("symm", [gram])(1.0, gram, vectors, lower=True).astype(np.float64)
-
-
-def _gram_eigenvectors(gram: NDArray[Any], size: int) -> Floats:
-    from scipy.linalg import eigh
-
-    width = len(gram)
-    if not np.isfinite(gram.diagonal()).all():
-        raise InputError("The values are too large for principal components: take logarithms.")
-    if width > max(_DENSE_SIDE, 2 * _MOST_BLOCKS * size):
-        start = _random_vectors(width, size + 2 * _SPARE_VECTORS)
-        return _lanczos(partial(_times, gram), start, size, 1e-6, 30 * np.finfo(gram.dtype).eps)[
-            :, :size
-        ]
-    span = [width - size, width - 1]
-    return eigh(gram, subset_by_index=span, check_finite=False)[1].astype(np.float64)
 
 
 def _correction(gram: NDArray[Any], ritz: _Ritz, wanted: int) -> tuple[Floats, float] | None:
@@ -264,7 +230,7 @@ def _correction(gram: NDArray[Any], ritz: _Ritz, wanted: int) -> tuple[Floats, f
         if not len(open_ := np.flatnonzero(squares > _CORRECTION_TOLERANCE**2)):
             break
         moves, previous = direction[:, open_], squares[open_]
-        image = moves * values[open_] - _times(gram, moves)
+        image = moves * values[open_] - symmetric.times(gram, moves)
         image -= ritz.vectors @ (ritz.vectors.T @ image)
         lengths = previous / np.einsum("ij,ij->j", moves, image)
         step[:, open_] += lengths * moves

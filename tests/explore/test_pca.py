@@ -6,6 +6,7 @@ import pytest
 
 import fastexpr as fx
 from fastexpr.engine import single_threaded_blas
+from fastexpr.normalize import symmetric
 from tests.support import assert_agrees, run_r, study
 
 
@@ -45,10 +46,24 @@ def test_equals_the_full_svd(shape, strengths, memory):
         assert_is_svd(fx.explore.pca(values, 8), centred(values))
 
 
-def test_a_large_gram_matrix_is_solved_by_iteration(monkeypatch):
-    monkeypatch.setattr("fastexpr.normalize.eigen._DENSE_SIDE", 10)
-    values = matrix(1000, 500, [1])
+@pytest.mark.parametrize("strengths", [(), (2, 1, 0.5), (100,)], ids=["flat", "some", "steep"])
+def test_a_large_gram_matrix_is_solved_by_iteration(strengths):
+    values = matrix(700, 620, strengths)
     assert_is_svd(fx.explore.pca(values, 5), centred(values))
+
+
+@pytest.mark.parametrize("noise", [0, 1], ids=["low rank", "full rank"])
+def test_repeated_variances_are_all_found(noise):
+    lengths = np.r_[[9.0] * 12, noise * np.geomspace(8, 1e-3, 608)]
+    values = np.vstack([np.diag(lengths), -np.diag(lengths)])
+    found = fx.explore.pca(fx.Dataset(values, scale="log2"), 14).variance["variance"]
+    assert_agrees(found, np.linalg.svd(centred(values), compute_uv=False)[:14] ** 2 / 619, 1e-10)
+
+
+def test_iteration_that_overlooks_a_repeated_eigenvalue_is_caught():
+    values, vectors = np.array([2.0, 3.0]), np.eye(4)[:, [1, 0]]
+    assert symmetric._misses_none(np.diag([3.0, 2, 2, 1]), values, vectors)
+    assert not symmetric._misses_none(np.diag([3.0, 2, 3, 1]), values, vectors)
 
 
 def test_scaling_top_genes_and_residuals():

@@ -53,6 +53,8 @@ def test_distances_are_recognised_and_checked():
     square, expected = fx.explore.distances(values), fx.explore.hierarchical(values).linkage
     for given in [square, square.to_numpy()]:
         assert_agrees(fx.explore.hierarchical(given).linkage, expected, 1e-13)
+    with pytest.raises(InputError, match="distances of distances"):
+        fx.explore.hierarchical(square, "pearson")
     lopsided = square.copy()
     lopsided.iloc[38, 39] += 1
     for bad in [lopsided, fx.explore.correlation(values), -square, values, square.iloc[::-1]]:
