@@ -137,13 +137,15 @@ def _in_own_terms() -> Iterator[None]:
 
 
 def _per_type(path: str, known: set[str], numbers: bool = False) -> pd.Series:
-    """Two columns, whose first row is a header unless it starts with a known cell type."""
+    """Two columns, whose first row is a header unless it has a known cell type."""
     table, is_text = read_table(existing(path), None)
     semicolons = table.attrs.get("semicolons", False)
     table = table.drop(columns="") if table.shape[1] == 3 and "" in table else table
     table = table.reset_index() if table.shape[1] == 1 and not is_text else table
     if table.shape[1] != 2:
-        raise fx.InputError(f"{path} must have two columns, the first with the cell types.")
+        raise fx.InputError(f"{path} must have two columns: the cell types and their values.")
+    first, second = (len(known & {name, *column}) for name, column in table.items())
+    table = table.iloc[:, ::-1] if second > first else table
     rows = [list(table.columns)] * (table.columns[0] in known) + table.to_numpy(object).tolist()
     table = pd.DataFrame(rows, columns=["id", "value"], dtype=object)
     if is_text and numbers:

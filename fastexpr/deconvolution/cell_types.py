@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from fastexpr.design import factor
 from fastexpr.errors import InputError, listing, suggestion, warn
 from fastexpr.labels import as_ids, locate
 from fastexpr_kernels.jit import Floats, Ints
@@ -60,9 +61,10 @@ def classify(types: pd.Index, classes: PerType) -> tuple[Ints, pd.Index]:
     if len(unknown := given.index.difference(types, sort=False)):
         problem = f"There is no cell type {listing(unknown)} to collapse."
         problem += suggestion(unknown[0], types)
-        if len(unknown) == len(given):
+        if not given.index.isin(types).any():
             raise InputError(f"{problem} The types are {listing(types, 12)}.")
         warn(problem)
+    factor(pd.DataFrame({"classes": as_ids(given)}), "classes")  # Refuses 'T' beside 't'.
     named = types.isin(given.index)
     labels = types.to_numpy(object, copy=True)
     labels[named] = as_ids(given)[locate(given.index, types[named], "cell type", "classes")]

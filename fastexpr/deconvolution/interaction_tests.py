@@ -114,9 +114,9 @@ def interactions(
             f"{source.genes.index[row]!r} in sample {shares.index[column]!r}. "
             f"{INFINITE if np.isinf(value) else way_out}"
         ) from None
-    found, states = scatter(found, known), scatter(states, known)
+    found, outcomes = scatter(found, known), scatter(states, known)
     status = {"gene not in the data": genes < 0, "variant not in the dosages": variants < 0}
-    status |= {reason: states == state for reason, state in _REASONS.items()}
+    status |= {reason: outcomes == state for reason, state in _REASONS.items()}
     record = {"method": "genotype x fraction", "fraction": shares.name, "missing": missing}
     return gene_table(pairs.index, dict(pairs.items()) | _statistics(found), status, record)
 

@@ -88,7 +88,7 @@ def _fit_part(
     residuals = as_block(expression.select(gene_rows).read())
     _refuse("gene", gene_rows, np.isinf(residuals))
     absent, flat = _residualise(residuals, model.basis)
-    incomplete = absent.any(axis=1)
+    incomplete = np.asarray(absent.any(axis=1))
     strip = dosages.select(variant_rows).read()
     centre = float(model.fraction.mean())
     found, states = np.full((len(genes), 7), np.nan), np.empty(len(genes), np.int64)
@@ -153,7 +153,7 @@ def _fit_carefully(y: Floats, g: Floats, model: Model, out: Floats) -> int:
         return kernel.TOO_FEW
     if not usable[-1]:
         return kernel.NOT_ESTIMABLE
-    r = np.linalg.qr(np.column_stack([design[:, usable], y]), "r")
+    r = np.asarray(np.linalg.qr(np.column_stack([design[:, usable], y]), "r"))
     if abs(r[-1, -1]) <= _ROUNDING * np.linalg.norm(y):
         return kernel.NO_VARIANCE
     last = slice(-3 if usable[-2] else -2, -1)

@@ -46,6 +46,9 @@ def type_profiles(data: Dataset, types: Ints, per_million: bool | None, log1p: b
     """Read the data twice. ``types`` numbers each sample's type from 0, or is -1 to skip it."""
     survey = _walk(data.matrix, partial(_survey, data.shape[1]), log1p, "Adding up cells")
     totals, extremes, (n_fractional, n_positive) = survey
+    if np.isposinf(totals).any() and not log1p:
+        culprits = listing(data.samples.index[np.isposinf(totals)])
+        raise InputError(f"The reference has infinite values in sample {culprits}. Correct them.")
     _check_values(data, -extremes[0], extremes[1], n_fractional > 0, n_positive, log1p)
     if per_million is None:
         # Estimated counts are fractional, but their depth still differs between replicates.
@@ -56,7 +59,7 @@ def type_profiles(data: Dataset, types: Ints, per_million: bool | None, log1p: b
         warn(f"The signature leaves out {listing(data.samples.index[empty])}: no expression.")
     sizes = np.bincount(types[(types >= 0) & ~empty], minlength=types.max() + 1)
     factors = _PER_MILLION / np.where(totals > 0, totals, 1) if per_million else np.ones(len(types))
-    work = partial(_add_up, data.shape[0], types, factors)
+    work = partial(_add_up, data.shape[0], len(sizes), types, factors)
     sums = _walk(data.matrix, work, log1p, "Averaging cell types")
     means = sums[:, :, 0] / np.maximum(sizes, 1)
     squares = np.maximum(sums[:, :, 1] - sums[:, :, 0] * means, 0)
@@ -80,10 +83,11 @@ def _check_values(
             "The reference has negative values, so it is scaled or logged. Give counts or unlogged "
             "values. An AnnData often keeps them in a layer or in raw."
         )
-    if most == np.inf:
-        hint = "They are too large to be logs: leave out log1p=True." if log1p else "Correct them."
-        raise InputError(f"The reference has infinite values. {hint}")
     if log1p:
+        if most > np.exp(_LARGEST_LOG):
+            raise InputError(
+                "The reference's values are too large to be logs: leave out log1p=True."
+            )
         return
     evident = fractional and most <= _LARGEST_LOG and n_positive >= _FEWEST_VALUES
     scale = data.declared_scale or ("log2" if evident else "unknown")
@@ -106,10 +110,10 @@ def _survey(n_cells: int, strip: _Strip) -> tuple[Any, engine.Total, engine.Tota
     )
 
 
-def _add_up(n_genes: int, types: Ints, factors: Floats, strip: _Strip) -> Any:
+def _add_up(n_genes: int, n_types: int, types: Ints, factors: Floats, strip: _Strip) -> Any:
     span, pointers, columns, values, by_gene = strip
     cells = slice(None) if by_gene else span
-    shape = (int(types.max()) + 1, span.stop - span.start if by_gene else n_genes, 2)
+    shape = (n_types, span.stop - span.start if by_gene else n_genes, 2)
     sums = np.zeros(shape)
     type_sums(pointers, columns, values, by_gene, types[cells], factors[cells], sums)
     return sums.swapaxes(0, 1) if by_gene else engine.Total(sums.swapaxes(0, 1))

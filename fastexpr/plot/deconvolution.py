@@ -53,7 +53,8 @@ def fractions(result: Any, *, sort: bool | None = None, ax: Axes | None = None) 
         if many:
             # Axes.stairs would spend most of its time finding limits that are known.
             band = StepPatch(top, edges - 0.5, baseline=top - height, facecolor=color, linewidth=0)
-            ax.add_artist(band).set_antialiased(False)
+            band.set_antialiased(False)
+            ax.add_artist(band)
         else:
             ax.bar(range(n), height, 0.85, top - height, color=color, edgecolor="w", linewidth=0.3)
     ax.set(xlim=(-0.5, n - 0.5), ylim=(0, max(1, tops.max())), ylabel="Fraction")

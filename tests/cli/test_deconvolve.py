@@ -36,9 +36,9 @@ def test_the_default_is_svr():
 
 
 @pytest.mark.parametrize("header", ["", "cell type;value\n"])
-def test_content_and_classes_with_or_without_a_header(header):
+def test_content_and_classes_in_either_order_with_or_without_a_header(header):
     Path("rna.csv").write_text(header + "type0;1,5\ntype1;2\ntype2;0,25\n")
-    Path("classes.csv").write_text(header + "type0;T\ntype2;T\n")
+    Path("classes.csv").write_text(header + "T;type0\nT;type2\n")
     files = "--mrna-content rna.csv --classes classes.csv"
     fractions = run(f"bulk.csv --signature types.csv --method qp --other {files}")
     content = {"type0": 1.5, "type1": 2, "type2": 0.25}

@@ -49,5 +49,7 @@ def test_collapsing_adds_up_and_keeps_nan():
     assert_agrees(collapsed, [[0.5, 0.5], [np.nan, np.nan]], 1e-10)
     with pytest.warns(fx.FastexprWarning, match="no cell type 'cd8'.*Did you mean 'CD8'"):
         result.collapse({"CD4": "T", "cd8": "T"})
+    with pytest.raises(fx.InputError, match="differ only in case"):
+        result.collapse({"CD4": "T", "CD8": "t"})
     with pytest.raises(fx.InputError, match="each type to its class"):
         result.collapse({"T": ["CD4", "CD8"]})

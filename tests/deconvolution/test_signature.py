@@ -123,6 +123,15 @@ def test_bad_options_are_refused(cells, options, message):
         signature(cells, **({"labels": "type"} | options))
 
 
+def test_impossible_values_are_refused(cells):
+    cells.X.data[0] = 500
+    with pytest.raises(fx.InputError, match="too large to be logs"):
+        signature(cells, "type", log1p=True)
+    cells.X.data[0] = np.inf
+    with pytest.raises(fx.InputError, match="infinite values in sample 'cell0'"):
+        signature(cells, "type")
+
+
 def test_scaled_values_are_refused(cells):
     cells.X = stats.zscore(cells.X.toarray())
     with pytest.raises(fx.InputError, match="negative values"):
