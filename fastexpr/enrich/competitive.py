@@ -92,6 +92,7 @@ def camera(
         )
     table = evidence.genes
     matched = match(table, evidence.tested, evidence.merits, sets, mapping, (min_size, max_size))
+    matched = matched.in_order()
     scores, sizes = require_ranking(evidence, matched.rows), matched.sizes.astype(float)
     if len(scores) < 3:
         raise InputError("camera needs at least three genes.")

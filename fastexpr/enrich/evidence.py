@@ -48,6 +48,8 @@ def evidence_of(source: Any, by: str | None = None) -> Evidence:
         is_rnk = ".rnk" in map(str.lower, Path(source).suffixes)
         source = read_rnk(source) if is_rnk else read_results(source)
     if isinstance(source, Mapping):
+        if any(isinstance(value, pd.DataFrame) for value in source.values()):
+            raise InputError(f"Choose one of the tables {listing(source)}.")
         source = pd.Series(source)
     if isinstance(source, pd.Series):
         source = source.to_frame("score")

@@ -68,18 +68,18 @@ def go_sets(
     annotations = _affirmed(annotations, ids, exclude_evidence)
     rows = _positions(annotations["term"], terms.index, ontology.aliases)
     _report_lost(annotations["term"][rows < 0], len(rows), ontology)
-    columns, distinct = pd.factorize(annotations[ids], sort=True)
-    direct = incidence(rows, columns, (len(terms), len(distinct)))
+    codes, distinct = pd.factorize(annotations[ids])
+    numbers, genes = pd.factorize(as_text_ids(distinct), sort=True)
+    columns = np.append(numbers, -1)[codes]
+    direct = incidence(rows, columns, (len(terms), len(genes)))
     members = _descendants(ontology, terms) @ direct
     wanted = (np.diff(members.indptr) > 0) & (namespace is None or terms["namespace"] == namespace)
     if not (wanted := np.asarray(wanted)).any():
         raise InputError(f"No gene is annotated to a term of {namespace}.")
     info = terms.loc[wanted, ["name", "namespace"]].rename(columns={"name": "description"})
-    pairs = members[np.flatnonzero(wanted)].tocoo()
-    recoded, genes = pd.factorize(as_text_ids(distinct))
-    members = incidence(pairs.row, recoded[pairs.col], (len(info), len(genes)))
-    used = np.flatnonzero(np.bincount(members.indices, minlength=len(genes)))
-    return GeneSets(info, pd.Index(genes[used], object), members[:, used])
+    by_gene = members[np.flatnonzero(wanted)].tocsc()
+    used = np.flatnonzero(np.diff(by_gene.indptr))
+    return GeneSets(info, pd.Index(genes[used], object), by_gene[:, used].tocsr())
 
 
 def _affirmed(annotations: Any, ids: str, excluded: Collection[str]) -> pd.DataFrame:

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from fastexpr.errors import InputError, listing, suggestion, warn
 from fastexpr.files import PathLike
 from fastexpr.io.genesets import GeneSets, read_gene_sets
-from fastexpr.io.genesets.collection import as_text_ids, incidence
+from fastexpr.io.genesets.collection import as_text_ids, renumber
 from fastexpr.io.genesets.rows import open_lines, table_rows
 from fastexpr.limits import require_whole
 from fastexpr.stats import adjust
-from fastexpr_kernels.jit import Floats, Ints
+from fastexpr_kernels.jit import Bools, Floats, Ints
 
 SetsLike: TypeAlias = Mapping[Any, Collection[Any]] | PathLike
 #: The name of a column, a file, a dict, a Series or a DataFrame.
@@ -34,7 +34,7 @@ _MOST_GENES = 2**28
 
 @dataclass(frozen=True)
 class Matched:
-    """The genes that take part, in the order of their labels, and the sets that can be tested."""
+    """The genes that take part, and the sets that can be tested, in the order of their names."""
 
     #: Each gene's row in the data.
     rows: Ints
@@ -48,14 +48,20 @@ class Matched:
     def sizes(self) -> Ints:
         return np.diff(self.members.indptr).astype(np.int64)
 
+    def in_order(self) -> "Matched":
+        """With the genes in the order of their labels, so that not even rounding tells of rows."""
+        order = text_order(self.labels)
+        members = self.members.tocsc()[:, order].tocsr()
+        return Matched(self.rows[order], self.labels[order], self.info, members)
+
     def table(self, columns: dict[str, Any], record: dict[str, Any], by: Floats) -> pd.DataFrame:
         """A row for each set, with ``p_adj``, sorted by p-value, then by ``by`` and by name."""
         return set_table(self.info, {"size": self.sizes} | columns, record, by)
 
-    def joined(self, genes: Ints, bounds: Ints) -> list[str]:
+    def joined(self, genes: Ints, bounds: Ints) -> Ids:
         """The labels of each run of genes as one text."""
         labels, edges = self.labels[genes].tolist(), bounds.tolist()
-        return [";".join(labels[a:b]) for a, b in pairwise(edges)]
+        return np.array([";".join(labels[a:b]) for a, b in pairwise(edges)], object)
 
 
 def set_table(
@@ -68,14 +74,17 @@ def set_table(
         if name == "p_value":
             ordered[name] = np.clip(values, np.finfo(float).tiny, 1.0)
             ordered["p_adj"] = adjust(ordered[name])
-    table = pd.DataFrame(ordered, info.index).iloc[np.lexsort([-by, ordered["p_value"]])]
+    order = np.lexsort([-by, ordered["p_value"]])
+    table = pd.DataFrame(
+        {name: values[order] for name, values in ordered.items()}, info.index[order]
+    )
     table.attrs = record
     return table
 
 
 def match(
     genes: pd.DataFrame,
-    tested: NDArray[np.bool_],
+    tested: Bools,
     merits: list[Floats],
     sets: SetsLike,
     mapping: IdMapping,
@@ -92,17 +101,23 @@ def match(
     sets = read_gene_sets(sets) if isinstance(sets, str | os.PathLike) else GeneSets.of(sets)
     own, known = plain_ids(genes.index), pd.Index(plain_ids(sets.genes), object)
     rows, ids = _translated(genes, own, mapping, known)
-    kept = tested[rows] & pd.notna(ids)
-    rows, ids = _best_rows(rows[kept], ids[kept], merits, own, warning=mapping is None)
-    _require_overlap(ids, known, mapping)
+    kept = tested[rows] & ids.astype(bool)
+    rows, ids = rows[kept], ids[kept]
+    if not (index := pd.Index(ids, object)).is_unique:
+        rows, ids = _best_rows(rows, ids, merits, own, warning=mapping is None)
+        index = pd.Index(ids, object)
+    places = index.get_indexer(known)
+    _require_overlap(ids, known, places >= 0, mapping)
     genes_of_ids, chosen = pd.factorize(rows)
     labels = ids
     if len(chosen) < len(rows):
-        labels = pd.Series(ids).groupby(genes_of_ids).agg("/".join).to_numpy(object)
-    columns = np.append(genes_of_ids, -1)[pd.Index(ids, object).get_indexer(known)]
-    pairs = sets.members.tocoo()
-    members = incidence(pairs.row, columns[pairs.col], (len(sets), len(chosen)))
-    by_name = _text_order(sets.info.index.to_numpy())
+        names: list[list[str]] = [[] for _ in chosen]
+        for gene, id_ in zip(genes_of_ids.tolist(), ids.tolist(), strict=True):
+            names[gene].append(id_)
+        labels = np.array(["/".join(sorted(several)) for several in names], object)
+    numbers = np.append(genes_of_ids, -1)[places]
+    members = renumber(sets.members.indptr, sets.members.indices, numbers, len(chosen))
+    by_name = text_order(sets.info.index.to_numpy())
     found = np.diff(members.indptr)[by_name]
     # A set of all the genes has nothing to be compared with.
     usable = by_name[(found >= sizes[0]) & (found <= min(sizes[1] or _MOST_GENES, len(chosen) - 1))]
@@ -117,13 +132,17 @@ def match(
 def plain_ids(ids: Any) -> Ids:
     """Ids as text, and Ensembl's without their version."""
     texts = as_text_ids(ids)
-    for at, id_ in enumerate(texts.tolist()):
-        if id_ and "." in id_ and (versioned := _VERSIONED.fullmatch(id_)):
+    joined = "".join(filter(None, listed := texts.tolist()))
+    for at, id_ in enumerate(
+        listed if "ENS" in joined and ("." in joined or "_" in joined) else []
+    ):
+        if id_ and (versioned := _VERSIONED.fullmatch(id_)):
             texts[at] = versioned[1]
     return texts
 
 
-def _text_order(texts: Ids) -> Ints:
+def text_order(texts: Ids) -> Ints:
+    """``argsort``, but quicker for text."""
     listed = texts.tolist()
     return np.array(sorted(range(len(listed)), key=listed.__getitem__), np.int64)
 
@@ -132,18 +151,16 @@ def _best_rows(
     rows: Ints, ids: Ids, merits: list[Floats], own: Ids, warning: bool
 ) -> tuple[Ints, Ids]:
     """The distinct ids in order, and the row that stands for each."""
-    order = _text_order(ids)
+    order = text_order(ids)
     rows, ids = rows[order], ids[order]
-    is_first = np.append(True, ids[1:] != ids[:-1])[: len(ids)]
-    if is_first.all():
-        return rows, ids
+    is_first = np.append(True, ids[1:] != ids[:-1])
     if warning:
         warn(
             f"Several rows share the id {listing(pd.unique(ids[~is_first]))}. The one with the "
             "highest mean, or else the strongest score, stands for each."
         )
     keys = [-np.nan_to_num(merit[rows], nan=-np.inf) for merit in reversed(merits)]
-    own_order = np.argsort(_text_order(own[rows].astype(str)))
+    own_order = np.argsort(text_order(own[rows].astype(str)))
     best = np.lexsort([own_order, *keys, np.cumsum(is_first)])[is_first]
     return rows[best], ids[best]
 
@@ -200,9 +217,7 @@ def _mapping_columns(mapping: Any, genes: pd.DataFrame) -> list[Ids]:
     return columns if numbered else [plain_ids(mapping.index), *columns]
 
 
-def _require_overlap(ids: Ids, known: pd.Index, mapping: IdMapping) -> None:
-    known = known.unique()
-    shared = known.isin(ids)
+def _require_overlap(ids: Ids, known: pd.Index, shared: Bools, mapping: IdMapping) -> None:
     if shared.sum() >= max(1, LEAST_OVERLAP * min(len(ids), len(known))):
         return
     way_out = "Use sets with the data's kind of id, or translate the data's with mapping=."

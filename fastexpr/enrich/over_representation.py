@@ -1,16 +1,25 @@
 """Whether a list of genes holds more of a set than chance would put there."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from fastexpr.enrich.evidence import Evidence, effects, evidence_of, numbers
-from fastexpr.enrich.matching import IdMapping, Matched, SetsLike, match, plain_ids, set_table
+from fastexpr.enrich.matching import (
+    IdMapping,
+    Matched,
+    SetsLike,
+    match,
+    plain_ids,
+    set_table,
+    text_order,
+)
 from fastexpr.errors import InputError, listing, require_choice, warn
 from fastexpr.io.genesets import read_gene_list, read_results
+from fastexpr.io.genesets.collection import renumber
 from fastexpr.limits import require_at_least, require_within
 from fastexpr.stats.groups import Alternative, side_of
 from fastexpr_kernels.fisher import fisher_tests
@@ -105,10 +114,13 @@ def ora(
 
 
 def _test(matched: Matched, selected: Bools, side: float) -> dict[str, Any]:
-    members, n_selected = matched.members, int(selected.sum())
-    places = np.flatnonzero(selected[members.indices])
-    bounds = places.searchsorted(members.indptr)
-    overlaps = np.diff(bounds).astype(np.int64)
+    listed = np.flatnonzero(selected)
+    listed, n_selected = listed[text_order(matched.labels[listed])], len(listed)
+    numbers = np.full(len(selected), -1)
+    numbers[listed] = np.arange(n_selected)
+    shared = renumber(matched.members.indptr, matched.members.indices, numbers, n_selected)
+    shared = shared.tocsc().tocsr()  # Which sorts each set's genes.
+    overlaps = np.diff(shared.indptr).astype(np.int64)
     p_values, odds = fisher_tests(overlaps, matched.sizes, n_selected, len(selected), side)
     return {
         "size": matched.sizes,
@@ -116,7 +128,7 @@ def _test(matched: Matched, selected: Bools, side: float) -> dict[str, Any]:
         "expected": matched.sizes * (n_selected / len(selected)),
         "odds_ratio": odds,
         "p_value": p_values,
-        "genes": np.array(matched.joined(members.indices[places], bounds), object),
+        "genes": matched.joined(listed[shared.indices], shared.indptr),
     }
 
 
@@ -161,8 +173,8 @@ def _from_list(genes: Any, universe: Any) -> tuple[Evidence, dict[str, Bools]]:
     if isinstance(universe, str | os.PathLike):
         universe = read_gene_list(universe)
     listed, everything = _distinct(genes, "The genes"), _distinct(universe, "The universe")
-    outside = listed[~listed.isin(everything)]
-    if len(outside):
+    places = everything.get_indexer(listed)
+    if len(outside := listed[places < 0]):
         message = (
             f"{len(outside):,} of the {len(listed):,} genes are not in the universe: "
             f"{listing(outside, 3)}."
@@ -170,13 +182,16 @@ def _from_list(genes: Any, universe: Any) -> tuple[Evidence, dict[str, Bools]]:
         if 2 * len(outside) > len(listed):
             raise InputError(f"{message} It has {listing(everything, 3)}.")
         warn(f"{message} They are left out.")
-    selected = everything.isin(listed)
+    selected = np.zeros(len(everything), bool)
+    selected[places[places >= 0]] = True
     return Evidence(pd.DataFrame(index=everything), selected * 1.0, False), {"any": selected}
 
 
 def _distinct(genes: Any, what: str) -> pd.Index:
     numeric = isinstance(genes, pd.Series) and genes.index.dtype.kind == "O"
     numeric = numeric and genes.dtype.kind in "bf"
-    if numeric or isinstance(genes, pd.DataFrame) or not isinstance(genes, Collection):
+    if numeric or isinstance(genes, pd.DataFrame | Mapping) or not isinstance(genes, Collection):
         raise InputError(f"{what} must be a list of ids, such as table.index.")
-    return pd.Index(plain_ids(genes), object).dropna().unique()
+    ids = plain_ids(genes)
+    index = pd.Index(ids[ids.astype(bool)], object)
+    return index if index.is_unique else index.unique()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.special import gammaln
 
 from fastexpr import engine
 from fastexpr.enrich.ranking import Ranking, SetsByGene, Standing, enrichment_scores
@@ -80,8 +81,9 @@ class RandomSets:
             size, is_up = int(sizes[sets[0]]), bool(up[sets[0]])
             # An exact draw between the peak and the trough goes to the trough.
             margin = -np.inf if self.side else ROUNDING if is_up else -ROUNDING
-            return log_tails(
-                *(ranking if is_up else ranking.reversed).arrays,
+            facing = ranking if is_up else ranking.reversed
+            tails = log_tails(
+                *facing.arrays,
                 size,
                 targets[sets],
                 margin,
@@ -89,6 +91,7 @@ class RandomSets:
                 math.log(self.eps / (self.permutations + 1 if not self.side else 1)),
                 int(self._seeds(1, size, is_up)[0]),
             )
+            return np.maximum(tails, _log_least(facing, size, targets[sets]))
 
         tails = np.empty(len(sizes))
         if len(sizes):
@@ -98,3 +101,18 @@ class RandomSets:
     def _seeds(self, count: int, *key: int) -> Ints:
         sequence = np.random.SeedSequence(self.seed, spawn_key=tuple(map(int, key)))
         return sequence.generate_state(count, np.uint64).view(np.int64)
+
+
+def _log_least(ranking: Ranking, size: int, targets: Floats) -> Floats:
+    """A bound for each tail: the chance of a set so wholly at the top that no weight matters.
+
+    Sampling can lose sight of those sets among the many with a member of almost no weight.
+    """
+    n_genes = len(ranking.order)
+    top = np.floor(size + (1 - targets + ROUNDING) * (n_genes - size)).astype(np.int64)
+    top = np.append(ranking.starts, n_genes)[top.clip(size, n_genes)]
+    ways = gammaln(top + 1) - gammaln((top - size + 1).clip(0))
+    # Below a half, the trough of such a set could be deeper than its peak is high.
+    return np.where(
+        targets > 0.5, ways - gammaln(n_genes + 1) + gammaln(n_genes - size + 1), -np.inf
+    )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastexpr.enrich.matching import Matched
+from fastexpr.enrich.matching import Ids, Matched
 from fastexpr_kernels.jit import Floats, Ints
 from fastexpr_kernels.running_sums import ROUNDING, leading_edges, set_extremes
 
@@ -66,7 +66,7 @@ class Ranking:
         """The enrichment score of each set."""
         return enrichment_scores(*set_extremes(self.order, *self.arrays, *sets), side)
 
-    def leading_edges(self, matched: Matched, scores: Floats) -> list[str]:
+    def leading_edges(self, matched: Matched, scores: Floats) -> Ids:
         """The genes of each set from its end of the ranking to where its score is reached."""
         by_rank = matched.members.tocsc()[:, self.order].tocsr()
         bounds, ranks = by_rank.indptr.astype(np.int64), by_rank.indices.astype(np.int64)

@@ -111,7 +111,7 @@ def gsea(
     evidence = evidence_of(ranking, by)
     alternative = alternative or ("two-sided" if evidence.signed else "greater")
     side = side_of(alternative)
-    matched = match(evidence.genes, evidence.tested, evidence.merits, *matching)
+    matched = match(evidence.genes, evidence.tested, evidence.merits, *matching).in_order()
     ranked = Ranking.of(require_ranking(evidence, matched.rows), weight)
     by_gene = SetsByGene.of(matched)
     scores = ranked.scores(by_gene, side)
@@ -137,7 +137,8 @@ def running_score(
     Returns
     -------
     One row per gene, from the top: its ``score``, whether it is a ``member``, and the ``running``
-    sum after it. Across tied genes, the sum runs straight.
+    sum after it. Across tied genes, the sum runs straight. ``attrs`` has the ``es``, and the
+    ``rank`` after which it is reached.
 
     Examples
     --------
@@ -148,6 +149,7 @@ def running_score(
     evidence = evidence_of(ranking, by)
     sets = {"the set": genes}
     matched = match(evidence.genes, evidence.tested, evidence.merits, sets, mapping, (1, None))
+    matched = matched.in_order()
     scores = require_ranking(evidence, matched.rows)
     ranked = Ranking.of(scores, weight)
     member = matched.members.toarray()[0][ranked.order]
@@ -156,7 +158,8 @@ def running_score(
     running = np.interp(np.arange(1, len(sums)), ends, sums[ends])
     columns = {"score": scores[ranked.order], "member": member, "running": running}
     table = pd.DataFrame(columns, pd.Index(matched.labels[ranked.order], name="gene"))
-    table.attrs["signed"] = evidence.signed
+    es = ranked.scores(SetsByGene.of(matched), 0.0 if evidence.signed else 1.0)[0]
+    table.attrs = {"es": float(es), "rank": int(ends[np.isclose(sums[ends], es, 0, 1e-9).argmax()])}
     return table
 
 
@@ -181,7 +184,7 @@ def _by_labels(
         raise InputError("Every gene is constant or has missing values, so there is no ranking.")
     if gaps := int(np.sum(~np.isfinite(ranges))):
         warn(f"{gaps:,} genes have missing values, and are left out of the ranking.")
-    matched = match(data.genes, tested, [means, ranges], *matching)
+    matched = match(data.genes, tested, [means, ranges], *matching).in_order()
     if (needed := _NULL_BYTES * len(null) * len(matched.sizes)) > engine.current_settings().memory:
         raise InputError(
             f"{len(null):,} permutations of {len(matched.sizes):,} sets need {needed / 2**30:.1f} "

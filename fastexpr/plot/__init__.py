@@ -7,6 +7,7 @@ from fastexpr.plot.clusters import dendrogram, silhouette
 from fastexpr.plot.components import pca, scree
 from fastexpr.plot.deconvolution import fractions, fractions_against_truth
 from fastexpr.plot.distributions import box, density
+from fastexpr.plot.enrichment import enrichment_dots, running_score
 from fastexpr.plot.fits import dispersion, mean_variance
 from fastexpr.plot.genes import expression_rank, gene
 from fastexpr.plot.heatmaps import correlation, heatmap
@@ -21,6 +22,7 @@ __all__ = [
     "dendrogram",
     "density",
     "dispersion",
+    "enrichment_dots",
     "expression_rank",
     "fractions",
     "fractions_against_truth",
@@ -33,6 +35,7 @@ __all__ = [
     "pca",
     "qq",
     "roc",
+    "running_score",
     "scree",
     "silhouette",
     "style",

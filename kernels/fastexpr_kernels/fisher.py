@@ -8,7 +8,8 @@ from fastexpr_kernels.jit import Floats, Ints, inline, kernel
 
 # Tables whose probabilities differ by less than this are equally likely.
 _SAME = 1 + 1e-7
-_NEGLIGIBLE, _CONVERGED, _MOST_STEPS = 1e-18, 1e-12, 100
+# Newton's method squares the error, so a step this small leaves almost none.
+_NEGLIGIBLE, _CONVERGED, _MOST_STEPS = 1e-16, 1e-6, 100
 
 
 @kernel
@@ -23,13 +24,16 @@ def fisher_tests(
         low, high = max(0, size + listed - universe), min(size, listed)
         # From the mode outwards, probabilities only fall, so they cannot overflow.
         mode = min(max((size + 1) * (listed + 1) // (universe + 2), low), high)
-        terms[mode] = 1.0
-        for x in range(mode, high):
-            terms[x + 1] = terms[x] * _ratio(x, size, listed, universe)
-        for x in range(mode, low, -1):
-            terms[x - 1] = terms[x] / _ratio(x - 1, size, listed, universe)
+        terms[seen], terms[mode] = 0.0, 1.0
+        first = last = mode
+        while last < high and (last < seen or terms[last] > _NEGLIGIBLE * terms[seen]):
+            terms[last + 1] = terms[last] * _ratio(last, size, listed, universe)
+            last += 1
+        while first > low and (first > seen or terms[first] > _NEGLIGIBLE * terms[seen]):
+            terms[first - 1] = terms[first] / _ratio(first - 1, size, listed, universe)
+            first -= 1
         total, tail = 0.0, 0.0
-        for x in range(low, high + 1):
+        for x in range(first, last + 1):
             total += terms[x]
             if side * (x - seen) >= 0 if side else terms[x] <= terms[seen] * _SAME:
                 tail += terms[x]

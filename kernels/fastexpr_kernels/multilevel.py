@@ -5,7 +5,8 @@ stirred. Stirring must keep the sets uniform among those whose peak is above the
 peak after every swap of a gene would cost a walk along the set, so each round instead picks one of
 the n cuts of the ranking at which the running sum is above the level, and makes many swaps that
 keep it so there, each checked in constant time. Accepting the outcome with probability
-n(before) / n(after) makes the round an exact Metropolis-Hastings step.
+n(before) / n(after) makes the round an exact Metropolis-Hastings step. A few swaps that are
+checked by a whole walk follow, since only those let the peak leap from one cut to another.
 """
 
 import math
@@ -26,9 +27,9 @@ from fastexpr_kernels.running_sums import (
 
 # Each set's peak gets a random part of this, so that even tied peaks have a median to cut at.
 _JITTER = 1e-8
-# Small sets get further rounds, since each member then moves the peak a long way.
-_ROUNDS, _SMALL = 4, 120
-_SWAPS_PER_GENE, _FEWEST_SWAPS = 0.5, 16
+_ROUNDS, _SWAPS_PER_GENE, _FEWEST_SWAPS = 4, 0.5, 16
+# The members walked past in checking single swaps. Small sets, which need them most, get most.
+_WALKED, _MOST_WALKS = 1000, 80
 
 
 @kernel
@@ -54,6 +55,9 @@ def log_tails(
     for members in sample:
         state = draw_set(state, len(weights), taken, members)
         drain_in_order(taken, occupied, members)
+    # The cuts lie between runs of ties, and so many of them lie before each position.
+    cuts = np.unique(ends)
+    earlier = np.searchsorted(cuts, np.arange(len(weights) + 2))
     peaks, troughs, jitters = np.empty(sample_size), np.empty(sample_size), np.empty(sample_size)
     tails, done, log_share, level = np.empty(len(targets)), 0, 0.0, -1.0
     while True:
@@ -78,16 +82,56 @@ def log_tails(
             source = better[turn % len(better)]
             sample[i], jitters[i] = sample[source], jitters[source]
         for i in range(sample_size):
-            bar = level - jitters[i]
-            state = _stir(state, weights, starts, ends, sample[i], bar, taken, occupied, scratch)
+            members, bar = sample[i], level - jitters[i]
+            state = _stir(
+                state, weights, ends, cuts, earlier, members, bar, taken, occupied, scratch
+            )
+            state = _leap(state, weights, starts, ends, members, bar, scratch[0])
+
+
+@kernel
+def _leap(
+    state: np.uint64,
+    weights: Floats,
+    starts: Ints,
+    ends: Ints,
+    members: Ints,
+    level: float,
+    trial: Ints,
+) -> np.uint64:
+    """Try single swaps in a sorted set, and keep those that leave its peak above the level."""
+    n_genes, size = len(weights), len(members)
+    n_scales = int(math.log2(n_genes / size)) + 1
+    for _ in range(min(_WALKED // size, _MOST_WALKS)):
+        state, bits = next_random(state)
+        at, scale = np.int64(below(bits, size)), np.int64(below(bits << np.uint64(32), n_scales))
+        state, bits = next_random(state)
+        # A member stays within a random top part of the ranking, or else swaps with any gene.
+        reach = n_genes >> scale if bits & np.uint64(1) else n_genes
+        new, repeated = np.int64(below(bits, reach)), False
+        if members[at] >= reach:
+            continue
+        for i in range(size):
+            trial[i] = members[i]
+            repeated |= members[i] == new
+        while at > 0 and trial[at - 1] > new:
+            trial[at], at = trial[at - 1], at - 1
+        while at < size - 1 and trial[at + 1] < new:
+            trial[at], at = trial[at + 1], at + 1
+        trial[at] = new
+        if not repeated and _extremes(weights, starts, ends, trial)[0] > level:
+            for i in range(size):
+                members[i] = trial[i]
+    return state
 
 
 @kernel
 def _stir(
     state: np.uint64,
     weights: Floats,
-    starts: Ints,
     ends: Ints,
+    cuts: Ints,
+    earlier: Ints,
     members: Ints,
     level: float,
     taken: Ints,
@@ -96,34 +140,31 @@ def _stir(
 ) -> np.uint64:
     """Move a sorted set at random among those whose peak is above the level."""
     n_genes, size = len(weights), len(members)
-    trial, cuts, trial_cuts = scratch[0], scratch[1], scratch[2]
+    trial, counts, trial_counts = scratch[0], scratch[1], scratch[2]
     total = 0.0
     for rank in members:
         total += weights[np.uint64(rank)]
-    n_cuts = _count_cuts(weights, ends, members, total, level, cuts)
-    for _ in range(_ROUNDS + _SMALL // max(size, 10) if n_cuts else 0):
+    n_cuts = _count_cuts(weights, ends, earlier, members, total, level, counts)
+    for _ in range(_ROUNDS if n_cuts else 0):
         state, bits = next_random(state)
         chosen, hits, ahead = np.int64(below(bits, n_cuts)), 0, 0.0
-        while True:
+        while hits == 0 or counts[hits - 1] <= chosen:
             ahead += weights[np.uint64(members[hits])]
             hits += 1
-            if cuts[hits - 1] > chosen:
-                break
-        cut = ends[members[hits - 1]] + chosen - (cuts[hits - 2] if hits > 1 else 0)
+        chosen -= counts[hits - 2] if hits > 1 else 0
+        cut = cuts[earlier[ends[members[hits - 1]]] + chosen]
         for i in range(size):
             trial[i] = members[i]
             flip(taken, np.uint64(members[i]), 1)
-        edge = starts[cut] if cut < n_genes else n_genes
         allowance = level * (n_genes - size) + cut
-        state, trial_total = _swap(
-            state, weights, trial, taken, edge, allowance, hits, ahead, total
-        )
+        state, trial_total = _swap(state, weights, trial, taken, cut, allowance, hits, ahead, total)
         drain_in_order(taken, occupied, trial)
-        n_trial_cuts = _count_cuts(weights, ends, trial, trial_total, level, trial_cuts)
+        n_trial_cuts = _count_cuts(weights, ends, earlier, trial, trial_total, level, trial_counts)
         state, bits = next_random(state)
         if n_trial_cuts > 0 and _fraction(bits) * n_trial_cuts < n_cuts:
             for i in range(size):
-                members[i], cuts[i] = trial[i], trial_cuts[i]
+                members[i] = trial[i]
+            counts, trial_counts = trial_counts, counts
             n_cuts, total = n_trial_cuts, trial_total
     return state
 
@@ -159,31 +200,42 @@ def _swap(
         is_ahead = np.int64(new < edge)
         lost, gained = weights[np.uint64(old)], weights[np.uint64(new)]
         new_hits = hits + (is_ahead - was_ahead)
-        new_ahead = ahead + (gained * is_ahead - lost * was_ahead)
-        new_total = total + (gained - lost)
+        shift, change = gained * is_ahead - lost * was_ahead, gained - lost
+        new_ahead, new_total = ahead + shift, total + change
         keep = np.int64(new_ahead * n_misses > new_total * (allowance - new_hits))
         keep &= 1 - is_taken(taken, np.uint64(new))
-        if keep:
-            flip(taken, np.uint64(old), 1)
-            flip(taken, np.uint64(new), 1)
-            members[slot] = new
-            hits, ahead, total = new_hits, new_ahead, new_total
+        # Arithmetic in place of a branch, which would be mispredicted half the time.
+        flip(taken, np.uint64(old), keep)
+        flip(taken, np.uint64(new), keep)
+        members[slot] = old + keep * (new - old)
+        hits += keep * (is_ahead - was_ahead)
+        ahead, total = ahead + keep * shift, total + keep * change
     return state, total
 
 
 @inline
 def _count_cuts(
-    weights: Floats, ends: Ints, members: Ints, total: float, level: float, cuts: Ints
+    weights: Floats,
+    ends: Ints,
+    earlier: Ints,
+    members: Ints,
+    total: float,
+    level: float,
+    counts: Ints,
 ) -> int:
-    """How many cuts have a running sum above the level. ``cuts`` gets the count by member."""
+    """How many cuts have a running sum above the level. ``counts`` gets the tally by member."""
     size, n_misses = len(members), len(weights) - len(members)
     scale, allowance = n_misses / total, level * n_misses
-    count, ahead, end = 0, 0.0, ends[np.uint64(members[0])]
+    count, ahead = 0, 0.0
     for i in range(size):
-        ahead += weights[np.uint64(members[i])]
-        following = ends[np.uint64(members[i + 1])] if i + 1 < size else len(weights) + 1
-        count += max(min(following, i + 1 + math.ceil(ahead * scale - allowance)) - end, 0)
-        cuts[i], end = count, following
+        rank = np.uint64(members[i])
+        ahead += weights[rank]
+        # Where the running sum would fall to the level, were there no further member.
+        limit = ahead * scale - allowance + (i + 1)
+        if limit > members[i] + 1:
+            following = ends[members[i + 1]] if i + 1 < size else len(weights) + 1
+            count += max(earlier[min(following, math.ceil(limit))] - earlier[ends[rank]], 0)
+        counts[i] = count
     return count
 
 

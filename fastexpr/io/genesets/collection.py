@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -45,23 +46,24 @@ class GeneSets(Mapping[str, list[str]]):
                 f"genes, not {reprlib.repr(sets)}."
             )
         names, lists = [str(name) for name, _ in sets.items()], [genes for _, genes in sets.items()]
-        for name, genes in zip(names, lists, strict=True):
-            if isinstance(genes, str | bytes) or not isinstance(genes, Collection):
-                raise InputError(f"Set {name!r} must be a list of genes: {reprlib.repr(genes)}.")
-        index = pd.Index(names)
-        if index.has_duplicates:
+        for kind in set(map(type, lists)):
+            if issubclass(kind, str | bytes) or not issubclass(kind, Collection):
+                at = list(map(type, lists)).index(kind)
+                raise InputError(
+                    f"The set {names[at]!r} must be a list of genes, not {reprlib.repr(lists[at])}."
+                )
+        index = pd.Index(names, object)
+        if len(set(names)) < len(names):
             raise InputError(f"Several sets are called {listing(index[index.duplicated()])}.")
-        sizes = list(map(len, lists))
-        flat = np.fromiter(chain.from_iterable(lists), object, sum(sizes))
-        return cls.of_pairs(pd.DataFrame(index=index), np.arange(len(sizes)).repeat(sizes), flat)
-
-    @classmethod
-    def of_pairs(cls, info: pd.DataFrame, rows: NDArray[Any], genes: NDArray[Any]) -> "GeneSets":
-        """Sets in which ``genes[i]`` belongs to row ``rows[i]`` of ``info``."""
-        codes, distinct = pd.factorize(genes)
-        recoded, ids = pd.factorize(as_text_ids(distinct))
-        codes = np.append(recoded, -1)[codes]
-        return cls(info, pd.Index(ids, object), incidence(rows, codes, (len(info), len(ids))))
+        bounds = np.cumsum([0, *map(len, lists)])
+        if not bounds[-1]:
+            raise InputError("The gene sets are all empty.")
+        codes, distinct = _numbered(lists, int(bounds[-1]))
+        numbers, ids = np.arange(len(distinct)), as_text_ids(distinct)
+        if ids.tolist() != distinct:
+            numbers, ids = pd.factorize(ids)
+        members = renumber(bounds, codes, numbers, len(ids))
+        return cls(pd.DataFrame(index=index), pd.Index(ids, object), members)
 
     def __getitem__(self, name: str) -> list[str]:
         row = self.info.index.get_loc(name)
@@ -84,16 +86,48 @@ def incidence(rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int])
 
     if not (known := (rows >= 0) & (columns >= 0)).all():
         rows, columns = rows[known], columns[known]
-    # Going by way of the other orientation sorts each row in linear time.
-    pairs = coo_array((np.ones(len(rows), bool), (rows, columns)), shape=shape)
-    return pairs.tocsc().tocsr()
+    return coo_array((np.ones(len(rows), bool), (rows, columns)), shape=shape).tocsr()
+
+
+def renumber(bounds: Any, codes: Any, numbers: Any, n_columns: int) -> Any:
+    """A boolean CSR array whose rows are runs of codes, and whose columns are their numbers."""
+    from scipy.sparse import csr_array
+
+    from fastexpr_kernels.set_members import renumbered
+
+    bounds, columns = renumbered(*(np.asarray(a, np.int32) for a in (bounds, codes, numbers)))
+    return csr_array((np.ones(len(columns), bool), columns, bounds), (len(bounds) - 1, n_columns))
 
 
 def as_text_ids(ids: Any) -> NDArray[np.object_]:
     """Ids as text without padding, or None where there is none. The number 7157.0 is "7157"."""
-    listed = ids.tolist() if hasattr(ids, "tolist") else list(ids)
-    texts = [id_.strip() or None if isinstance(id_, str) else _as_text(id_) for id_ in listed]
-    return np.array(texts, object)
+    texts = ids.tolist() if hasattr(ids, "tolist") else list(ids)
+    try:
+        clean = all(texts) and len("".join(["<", *texts, ">"]).split(maxsplit=1)) == 1
+    except TypeError:
+        clean = False
+    if not clean:
+        texts = [id_.strip() or None if isinstance(id_, str) else _as_text(id_) for id_ in texts]
+    return np.fromiter(texts, object, len(texts))
+
+
+def _numbered(lists: list[Any], total: int) -> tuple[NDArray[Any], list[Any]]:
+    """A code for each member of each list, and the distinct members."""
+    from fastexpr_kernels.set_members import PADDING, number_words
+
+    # Hashing one long text is several times faster than hashing each of its Python strings.
+    with suppress(TypeError, UnicodeError):
+        texts = ["\0".join(genes) for genes in lists if len(genes)]
+        text = np.frombuffer("\0".join([*texts, "\0" * PADDING]).encode(), np.uint8)
+        if len(text) - np.count_nonzero(text) == total + PADDING:
+            codes, distinct = number_words(text, total)
+            return codes, distinct.tobytes().decode().split("\0")[:-1]
+    members = np.fromiter(chain.from_iterable(lists), object, total)
+    try:
+        codes, found = pd.factorize(members, use_na_sentinel=False)
+    except TypeError as error:
+        raise InputError(f"A set must be a flat list of genes: {error}.") from error
+    return codes, found.tolist()
 
 
 def _as_text(id_: Any) -> str | None:

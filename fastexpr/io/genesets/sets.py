@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from fastexpr.errors import InputError, listing
@@ -121,16 +120,16 @@ def read_set_table(
     rows = [row for row in rows if len(row) > max(sets, genes) and row[sets] and row[genes]]
     if not rows:
         raise text.error("no row has both a set and a gene.")
-    codes, names = pd.factorize(np.array([row[sets] for row in rows], object))
-    members = [row[genes] for row in rows]
-    if all(name.startswith(("path:", "md:")) for name in names):
-        names = np.array([name.partition(":")[2] for name in names], object)
-        members = [_KEGG_GENE.sub("", gene) for gene in members]
-    info = pd.DataFrame(index=pd.Index(names))
+    is_kegg = all(row[sets].startswith(("path:", "md:")) for row in rows)
+    members: dict[str, list[str]] = {}
+    for row in rows:
+        name = row[sets].partition(":")[2] if is_kegg else row[sets]
+        gene = _KEGG_GENE.sub("", row[genes]) if is_kegg else row[genes]
+        members.setdefault(name, []).append(gene)
+    result = GeneSets.of(members)
     if _is_reactome(rows):
-        firsts = np.unique(codes, return_index=True)[1]
-        info["description"] = [rows[at][_REACTOME_NAME] for at in firsts]
-    return GeneSets.of_pairs(info, codes, np.array(members, object))
+        result.info["description"] = pd.Series({row[sets]: row[_REACTOME_NAME] for row in rows})
+    return result
 
 
 def _gmt_delimiter(text: Text) -> str:
