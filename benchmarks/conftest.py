@@ -21,6 +21,9 @@ def pytest_addoption(parser):
         help="quick: one shape of each race; full: everything; toy: only check the answers",
     )
     parser.addoption(
+        "--gtex-scale", type=float, default=1, help="the share of GTEx's samples to simulate"
+    )
+    parser.addoption(
         "--results", type=Path, default="benchmark-results", help="the folder to write to"
     )
 

@@ -49,7 +49,8 @@ JOBS = {
         pick=lambda table: table["ci_low"],
         r=(
             "limma",
-            'topTable(eBayes(lmFit(values, design)), 2, Inf, sort.by = "none", confint = TRUE)$CI.L',
+            """fit <- eBayes(lmFit(values, design))
+            topTable(fit, 2, Inf, sort.by = "none", confint = TRUE)$CI.L""",
         ),
     ),
     "limma, pairwise": Job(
