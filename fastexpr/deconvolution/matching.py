@@ -34,13 +34,6 @@ class Matched(NamedTuple):
     rows: Ints
     signature: pd.DataFrame
 
-    @property
-    def mixtures(self) -> Dataset:
-        """A view of those rows."""
-        # Dataset.select would infer the scale, which reads other genes.
-        matrix, genes = self.data.matrix.select(self.rows), self.data.genes.iloc[self.rows, :0]
-        return Dataset(matrix, self.data.samples.iloc[:, :0], genes, scale="linear")
-
 
 def match_signature(
     data: DataLike, signature: DataLike, method: str, min_overlap: float

@@ -101,17 +101,17 @@ class Deconvolution:
 @engine.single_threaded_blas()
 def deconvolve(matched: Matched, method: Method, mrna_content: PerType | None) -> Deconvolution:
     """Fit every sample on the signature genes that it has values for. Only those are read."""
-    mixtures, profiles = matched.mixtures, matched.signature
-    types, ids = profiles.columns, mixtures.samples.index
+    data, rows, profiles = matched
+    types, ids = profiles.columns, data.samples.index
     if method.leaves_other and OTHER in types:
         raise InputError(f"The signature has a cell type called {OTHER!r}. Rename it.")
     content = read_content(mrna_content, types)
     fitter = Fitter(method, profiles)
     fit, n_genes, states = engine.map_samples(
-        fitter, mixtures.matrix, label="Deconvolving", block_cells=method.block_cells
+        fitter, data.matrix.select(rows), label="Deconvolving", block_cells=method.block_cells
     )
-    infinite = states == _INFINITE
-    refuse_values(mixtures, engine.SAMPLES, infinite, np.isinf, method.name, INFINITE)
+    if (infinite := states == _INFINITE).any():
+        refuse_values(data.select(rows), engine.SAMPLES, infinite, np.isinf, method.name, INFINITE)
     shares = cell_shares(np.maximum(fit.coefficients, 0), content, method.leaves_other)
     status = {
         "no expression of signature genes": states == _EMPTY,
