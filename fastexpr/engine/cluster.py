@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from fastexpr.engine.settings import Settings, applied, current_settings
@@ -61,6 +62,15 @@ def sized_for(client: Any) -> AbstractContextManager[object]:
     shares = [w["memory_limit"] // 2 // w["nthreads"] for w in workers if w["memory_limit"]]
     each = min([settings.memory // settings.threads, *shares])
     return applied(replace(settings, threads=threads, budget=each * threads))
+
+
+def reaches(folder: os.PathLike[str]) -> bool:
+    """Whether every worker of the active cluster has this folder."""
+    return all(active_client().run(_is_folder, folder).values())
+
+
+def _is_folder(folder: os.PathLike[str]) -> bool:
+    return Path(folder).is_dir()
 
 
 def run_shipped(name: str, settings: Settings, function: bytes, item: Any) -> Any:

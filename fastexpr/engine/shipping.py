@@ -11,6 +11,7 @@ import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
+from fastexpr.engine import cluster
 from fastexpr.engine.matrix import Matrix, is_instance
 
 _log = logging.getLogger(__name__)
@@ -43,6 +44,11 @@ class _Packer(cloudpickle.Pickler):
             self._room -= value.nbytes
         if self._room < 0 or _is_held_here(value):
             raise pickle.PicklingError("it reads a matrix that is in memory, not in a store")
+        temporary = is_instance(value, "fastexpr.store.folder", "Temporary")
+        if temporary and not cluster.reaches(value.root):
+            raise pickle.PicklingError(
+                f"the workers cannot reach {value.root.parent}, and no scratch is set that they can"
+            )
         if is_instance(value, "zarr.storage", "LocalStore"):
             return _shared_store, (Path(value.root).absolute(),)
         return super().reducer_override(value)

@@ -63,7 +63,7 @@ class Folder(Location):
         return Folder(self.root.parent)
 
     def temporary(self) -> "Folder":
-        folder = Folder(Path(tempfile.mkdtemp(prefix="fastexpr-", dir=self.root)))
+        folder = Temporary(Path(tempfile.mkdtemp(prefix="fastexpr-", dir=self.root)))
         weakref.finalize(folder, _remove_if_owner, folder.root, os.getpid())
         return folder
 
@@ -105,6 +105,10 @@ class Folder(Location):
             self.root.rmdir()
         draft.rename(self.root)
         shutil.rmtree(self._retired, ignore_errors=True)
+
+
+class Temporary(Folder):
+    """A folder that the user never named, so a pass asks first whether workers can reach it."""
 
 
 def _remove_if_owner(root: Path, owner: int) -> None:
