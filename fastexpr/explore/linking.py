@@ -65,7 +65,9 @@ def defined_tiles(pairs: Pairs, ids: pd.Index) -> Iterator[tuple[slice, slice, F
     refuse_constant(pairs, ids)
     for rows, columns, tile in upper_tiles(pairs, pairs.distances, "Distances"):
         if not np.isfinite(tile).all():
-            row, column = np.argwhere(~np.isfinite(tile))[0]
+            if rows == columns:
+                np.fill_diagonal(tile, 0)  # So that the message names two items.
+            row, column = np.unravel_index(np.isfinite(tile).argmin(), tile.shape)
             raise UndefinedDistanceError(
                 f"There is no distance between {ids[rows][row]!r} and {ids[columns][column]!r}: "
                 "they share too few values that vary. Fill in missing values, or leave one out."

@@ -102,7 +102,8 @@ class Pairs:
         values = getattr(tile, self.metric)()
         if tile.mirror:
             kernels.mirror_upper(values)
-            np.fill_diagonal(values, self.metric in SIMILARITIES)
+            own = float(self.metric in SIMILARITIES)
+            np.fill_diagonal(values, np.where(self.spreads.counts[rows] > 0, own, np.nan))
         return values
 
     def distances(self, cells: int, rows: slice, columns: slice) -> Floats:
@@ -236,13 +237,21 @@ class _Tile:
         return np.clip((products - x * y / n) / lengths, -1, 1)
 
     def spearman(self) -> Floats:
-        values = self._complete_correlations()
-        if self.gaps:
-            incomplete = self.pairs.incomplete
-            wanted = incomplete[self.rows, None] | incomplete[self.columns]
+        if not self.gaps:
+            return self._complete_correlations()
+        values, shared = np.zeros((2, *self.shape))
+        for x, y in self._centred_parts():
+            shared += _Common(x, y).counts()
+            values += x @ y.T
+        pairs = self.pairs
+        kernels.scale_products(values, *map(pairs.unit_factors, (self.rows, self.columns)))
+        # Two items with the same gaps already have the right ranks.
+        counts = pairs.spreads.counts
+        wanted = shared < np.maximum.outer(counts[self.rows], counts[self.columns])
+        if wanted.any():
             left, right = (np.nan_to_num(x).astype(np.int32, order="C") for x in self._whole())
-            wanted = np.triu(wanted, 1) if self.mirror else wanted
-            kernels.rerank_pairs(left, right, wanted, self.pairs.fewest, values)
+            kernels.rerank_pairs(left, right, np.triu(wanted) if self.mirror else wanted, values)
+        values[shared < pairs.fewest] = np.nan
         return values
 
     def mutual_information(self) -> Floats:

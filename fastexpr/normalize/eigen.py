@@ -108,7 +108,7 @@ def _from_gram(
     rows: Rows, gram: NDArray[Any], size: int, wanted: int, tolerance: float
 ) -> tuple[Eigenvectors | None, Floats]:
     """The answer, if exact passes can correct the vectors of a rounded X'X, and the best so far."""
-    if not np.isfinite(gram.diagonal()).all():
+    if not gram.trace(dtype=np.float64) < np.finfo(gram.dtype).max:
         raise InputError("The values are too large for principal components: take logarithms.")
     basis = symmetric.largest_eigenvectors(gram, size)
     for _ in range(_MOST_CORRECTIONS):

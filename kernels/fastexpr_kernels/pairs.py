@@ -127,11 +127,7 @@ def mirror_upper(square: Floats) -> None:
 
 @kernel
 def rerank_pairs(
-    left: NDArray[np.int32],
-    right: NDArray[np.int32],
-    wanted: Bools,
-    fewest: int,
-    correlations: Floats,
+    left: NDArray[np.int32], right: NDArray[np.int32], wanted: Bools, correlations: Floats
 ) -> None:
     """Spearman's correlation of the ``wanted`` pairs, ranked afresh on the values they share.
 
@@ -154,8 +150,7 @@ def rerank_pairs(
             product = 0.0
             for k in range(length):
                 product += x_ranks[np.uint32(x[k])] * y_ranks[np.uint32(y[k])]
-            usable = shared >= fewest and squares > 0
-            correlations[i, j] = product / math.sqrt(squares) if usable else math.nan
+            correlations[i, j] = product / math.sqrt(squares) if squares > 0 else math.nan
 
 
 @kernel

@@ -46,10 +46,12 @@ def test_near_duplicates_keep_their_digits(gaps):
 
 @pytest.mark.parametrize("method", ["pearson", "spearman"])
 @pytest.mark.parametrize("between", ["samples", "genes"])
+@pytest.mark.filterwarnings("ignore:.*do not vary")
 def test_correlations_use_the_values_that_a_pair_shares(method, between):
     values = patchy(90, 60)
     values.iloc[0, 3:] = values.iloc[1, :2] = np.nan
     values.iloc[2, :3] = 5
+    values.iloc[-1] = values.iloc[:, -1] = np.nan
     with fx.configure(memory="1MiB"):
         found = fx.explore.correlation(values, method, between)
     assert_agrees(found, (values if between == "samples" else values.T).corr(method), 1e-12)
