@@ -57,9 +57,7 @@ class DepthReference:
             return totals * np.exp2(log_factors)
         if self.method in ("upper_quartile", "median"):
             return sample_quantiles(counts, 0.5 if self.method == "median" else 0.75)
-        # A new sample may have zeros where the training samples had none, and DESeq2 skips them.
-        medians = partial(median_ratios, True, self.reference)
-        return engine.map_samples(medians, counts, label="Size factors")
+        return engine.map_samples(partial(_medians, self.reference), counts, label="Size factors")
 
     def _factors(self, depths: Floats, totals: Floats) -> Floats:
         # An error would end a whole grid search for the sake of one sample.
@@ -75,6 +73,11 @@ class DepthReference:
 def library_sizes(counts: engine.Matrix) -> Floats:
     """The total of each sample."""
     return engine.map_samples(_totals, counts, label="Library sizes")
+
+
+def _medians(reference: Floats, samples: slice, block: Floats) -> Floats:
+    # A new sample may have zeros where the training samples had none, and DESeq2 skips them.
+    return median_ratios(not block.all(), reference, samples, block)
 
 
 def _totals(samples: slice, block: Floats) -> Floats:

@@ -80,7 +80,7 @@ class _OnCounts(BaseEstimator):
         return engine.as_matrix(X.T)
 
     def _training_counts(self, X: Any) -> tuple[Dataset, Floats]:
-        """The samples that have counts, and their totals."""
+        """The samples that have counts, and the totals of all."""
         counts = self._counts(X, reset=True)
         if infer_scale(counts) == "log2":
             warn(f"{type(self).__name__} needs raw counts, but X looks like log values.")
@@ -89,8 +89,7 @@ class _OnCounts(BaseEstimator):
             raise InputError("X has no counts.")
         if not totals.all():
             warn(f"Row {listing(np.flatnonzero(totals == 0))} of X has no counts to learn from.")
-        filled = np.flatnonzero(totals)
-        return Dataset(counts.select(samples=filled), scale="counts"), totals[filled]
+        return Dataset(counts.select(samples=np.flatnonzero(totals)), scale="counts"), totals
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -105,10 +104,13 @@ class _ByDepth(OneToOneFeatureMixin, TransformerMixin, _OnCounts):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the counts ``X``, (samples, genes)."""
-        data = self._training_counts(X)[0]
-        self.reference_ = DepthReference(data, self.scaling)
-        self._learn(ScaledCounts(data.matrix, self.reference_.training_factors, None))
+        self._fit(X)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        """``fit`` and then ``transform``, but with the size factors found only once."""
+        counts, is_whole = self._fit(X)
+        return self._apply(counts) if is_whole else self.transform(X)
 
     def size_factors(self, X: Any) -> Floats:
         """Each sample's depth relative to the training samples."""
@@ -119,8 +121,19 @@ class _ByDepth(OneToOneFeatureMixin, TransformerMixin, _OnCounts):
         """Normalised values, (samples, genes)."""
         check_is_fitted(self)
         counts = self._counts(X)
-        target = engine.ArrayTarget(counts.shape, np.float64)
-        self._fill(ScaledCounts(counts, self.reference_.size_factors(counts), None), target)
+        return self._apply(ScaledCounts(counts, self.reference_.size_factors(counts), None))
+
+    def _fit(self, X: Any) -> tuple[ScaledCounts, bool]:
+        """The samples that were learnt from, and whether that is all of them."""
+        data, totals = self._training_counts(X)
+        self.reference_ = DepthReference(data, self.scaling)
+        counts = ScaledCounts(data.matrix, self.reference_.training_factors, None)
+        self._learn(counts)
+        return counts, bool(totals.all())
+
+    def _apply(self, counts: ScaledCounts) -> Floats:
+        target = engine.ArrayTarget(counts.matrix.shape, np.float64)
+        self._fill(counts, target)
         return target.array.T
 
     def _learn(self, counts: ScaledCounts) -> None:
@@ -227,7 +240,7 @@ class ExpressionFilter(SelectorMixin, _OnCounts):
         require_at_least("min_count", self.min_count, 0)
         require_at_least("min_total", self.min_total, 0)
         data, totals = self._training_counts(X)
-        size = len(totals)
+        totals, size = totals[totals > 0], data.shape[1]
         if y is not None and type_of_target(y) in ("binary", "multiclass"):
             size = np.unique(np.asarray(y), return_counts=True)[1].min()
         self.support_ = filter_by_expression(

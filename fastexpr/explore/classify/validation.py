@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from fastexpr import engine
 from fastexpr.dataset import DataLike, Dataset, as_dataset
@@ -155,8 +156,10 @@ def cross_validate(
     for genes in chosen:
         times_chosen[genes] += 1
     used = np.flatnonzero(times_chosen)
-    fit = partial(_predict_fold, classifier, seed, _load(data, used), used, classes, codes, dealt)
-    parts = engine.map_items(fit, list(enumerate(chosen)), label="Cross-validating")
+    values = _load(data, used, len(chosen[0]))
+    fit = partial(_predict_fold, classifier, seed, values, used, classes, codes, dealt)
+    tasks = list(enumerate(chosen))
+    parts = engine.map_items(partial(_on_one_thread, fit), tasks, label="Cross-validating")
     in_order = np.argsort(np.argsort(dealt, kind="stable"))
     predicted, scores, *strength = (np.concatenate(f)[in_order] for f in zip(*parts, strict=True))
 
@@ -197,14 +200,15 @@ def _choose(data: Dataset, scorer: Scorer, n_genes: int | None) -> list[Ints]:
     return chosen
 
 
-def _load(data: Dataset, genes: Ints) -> NDArray[Any]:
+def _load(data: Dataset, genes: Ints, per_fold: int) -> NDArray[Any]:
     """The values of these genes, (genes, samples)."""
     settings = engine.current_settings()
-    size = 8 * len(genes) * data.shape[1]
-    if data.matrix.on_disk and size > settings.memory // 2:
+    # Each thread holds its fold's genes, their training samples, and the classifier's own copy.
+    size = 8 * data.shape[1] * (len(genes) + 3 * settings.threads * per_fold)
+    if data.matrix.on_disk and size > settings.memory:
         raise InputError(
-            f"The classifier would need {len(genes):,} genes in memory, {size / 2**20:,.0f} MiB, "
-            "which is over half the budget. Lower n_genes, or raise fx.configure(memory=...)."
+            f"Training on {per_fold:,} genes would take {size / 2**20:,.0f} MiB, which is over the "
+            "memory budget. Lower n_genes, or raise fx.configure(memory=...)."
         )
     return data.select(genes=genes).to_numpy()
 
@@ -233,6 +237,17 @@ def _build(classifier: Any, n_training: int, seed: int) -> Any:
     model = clone(classifier)
     unset = [name for name, value in model.get_params().items() if value is None]
     return model.set_params(**{name: seed for name in unset if name.endswith("random_state")})
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _on_one_thread(function: Any, task: Any) -> Any:
+    """The folds are the parallelism. OpenMP's limit holds only for the thread that sets it."""
+    with _openmp().limit(limits=1):
+        return function(task)
 
 
 def _predict_fold(

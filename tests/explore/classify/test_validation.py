@@ -51,6 +51,8 @@ def test_the_store_and_the_blocks_change_nothing(tmp_path, ranking):
     data.write(tmp_path / "data.zarr")
     with fx.configure(memory="2MiB", threads=2):
         ours = cross_validate(fx.read(tmp_path / "data.zarr"), "kind", ranking=ranking, folds=3)
+        with pytest.raises(fx.InputError, match="over the memory budget"):
+            cross_validate(fx.read(tmp_path / "data.zarr"), "kind", n_genes=None)
     model = make_pipeline(fx.explore.GeneSelector(method=ranking), fx.explore.WeightedVoting())
     whole = cross_validate(data, "kind", model, n_genes=None, folds=3)
     assert_agrees(ours.scores, whole.scores, 1e-10)
