@@ -63,9 +63,7 @@ def log_tails(
     while True:
         for i in range(sample_size):
             peaks[i], troughs[i] = _extremes(weights, starts, ends, sample[i])
-            least = min(max(level - peaks[i], 0.0), _JITTER)
-            state, bits = next_random(state)
-            jitters[i] = least + (_JITTER - least) * _fraction(bits)
+            state, jitters[i] = _jitter(state, peaks[i], level)
         scores = peaks + jitters
         level = np.sort(scores)[sample_size // 2]
         while done < len(targets) and targets[done] - ROUNDING <= level:
@@ -86,7 +84,7 @@ def log_tails(
             state = _stir(
                 state, weights, ends, cuts, earlier, members, bar, taken, occupied, scratch
             )
-            state = _leap(state, weights, starts, ends, members, bar, scratch[0])
+            state = _leap(state, weights, starts, ends, members, level, scratch[0])
 
 
 @kernel
@@ -102,6 +100,7 @@ def _leap(
     """Try single swaps in a sorted set, and keep those that leave its peak above the level."""
     n_genes, size = len(weights), len(members)
     n_scales = int(math.log2(n_genes / size)) + 1
+    peak = _extremes(weights, starts, ends, members)[0]
     for _ in range(min(_WALKED // size, _MOST_WALKS)):
         state, bits = next_random(state)
         at, scale = np.int64(below(bits, size)), np.int64(below(bits << np.uint64(32), n_scales))
@@ -119,7 +118,11 @@ def _leap(
         while at < size - 1 and trial[at + 1] < new:
             trial[at], at = trial[at + 1], at + 1
         trial[at] = new
-        if not repeated and _extremes(weights, starts, ends, trial)[0] > level:
+        # A fresh jitter lets a set that has just left a tie with the level stay out of it.
+        state, jitter = _jitter(state, peak, level)
+        trial_peak = _extremes(weights, starts, ends, trial)[0]
+        if not repeated and trial_peak + jitter > level:
+            peak = trial_peak
             for i in range(size):
                 members[i] = trial[i]
     return state
@@ -252,6 +255,14 @@ def _extremes(weights: Floats, starts: Ints, ends: Ints, members: Ints) -> tuple
         ahead += weights[at]
         peak = max(peak, ahead * hit - (ends[at] - i - 1) * miss)
     return peak, trough
+
+
+@inline
+def _jitter(state: np.uint64, peak: float, level: float) -> tuple[np.uint64, float]:
+    """A random jitter among those that lift a peak above the level."""
+    least = min(max(level - peak, 0.0), _JITTER)
+    state, bits = next_random(state)
+    return state, least + (_JITTER - least) * _fraction(bits)
 
 
 @inline

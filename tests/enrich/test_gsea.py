@@ -139,7 +139,7 @@ def test_every_kind_of_table_is_ranked_sensibly():
     assert_agrees(fx.enrich.gsea(squared, sets)["es"], expected, 1e-12)
     for table in (fx.stats.wilcoxon(data, ("group", "a", "b")), fx.de.treat(signed, 0.5)):
         assert fx.enrich.gsea(table, sets).loc["raised", "es"] < -0.8
-    for table in (squared.assign(log2fc=np.nan), fx.stats.kruskal(data, "group")):
+    for table in (squared.assign(log2fc=np.nan), fx.stats.kruskal_wallis(data, "group")):
         found = fx.enrich.gsea(table, sets)
         assert found.attrs["alternative"] == "greater"
         assert found.loc["raised", "p_value"] < 1e-6 < 0.1 < found.loc["plain", "p_value"]
