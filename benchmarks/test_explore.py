@@ -30,4 +30,4 @@ def test_tree_of_genes(race, toy):
     rows = values.to_numpy().copy()
     theirs = race.peer("SciPy", lambda: linkage(rows, "average", "correlation"))
     assert_agrees(tree.linkage, theirs, 1e-11)
-    race.finish(4)
+    race.finish(3)
