@@ -67,7 +67,7 @@ def defined_tiles(pairs: Pairs, ids: pd.Index) -> Iterator[tuple[slice, slice, F
         if not np.isfinite(tile).all():
             if rows == columns:
                 np.fill_diagonal(tile, 0)  # So that the message names two items.
-            row, column = np.unravel_index(np.isfinite(tile).argmin(), tile.shape)
+            row, column = divmod(int(np.isfinite(tile).argmin()), tile.shape[1])
             raise UndefinedDistanceError(
                 f"There is no distance between {ids[rows][row]!r} and {ids[columns][column]!r}: "
                 "they share too few values that vary. Fill in missing values, or leave one out."
