@@ -12,7 +12,7 @@ from fastexpr.report.page import Figure, Table, check_output, write_page
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_DRAWN, _MOST_MARKED = 300, 10
+_MOST_DRAWN, _MOST_MARKED = 300, 5
 _NOTABLE = 0.1
 _FIRST_COLUMNS = ("rank", "group", "flags", "score", "resembles")
 METHOD = (
@@ -79,11 +79,12 @@ def qc(
 
 def components_figure(result: "fx.qc.QC") -> Figure:
     """The samples on the first two components."""
-    return Figure(
-        "Principal components",
-        "Similar samples lie together. The worst flagged samples, if any, are ringed.",
-        partial(fx.plot.pca, result.pca, **_marks(result)),
-    )
+    marks, crowded = _marks(result), _has_many_groups(result)
+    if crowded:  # The groups are then named in the plot, which leaves no room for samples.
+        marks["highlight"] = []
+    ringed = " The worst flagged samples are ringed." if len(marks["highlight"]) else ""
+    draw = partial(fx.plot.pca, result.pca, **marks)
+    return Figure("Principal components", f"Similar samples lie together.{ringed}", draw, crowded)
 
 
 def samples_table(result: "fx.qc.QC") -> Table:
@@ -97,6 +98,12 @@ def samples_table(result: "fx.qc.QC") -> Table:
         "The worst come first, and a score of 1 or more is flagged. Click a heading to sort.",
         table[first + last].reset_index(names="sample"),
         table["flags"] != "",
+    )
+
+
+def _has_many_groups(result: "fx.qc.QC") -> bool:
+    return result.group is not None and result.samples["group"].nunique() > len(
+        fx.plot.style.PALETTE
     )
 
 
@@ -140,7 +147,7 @@ def _figures(result: "fx.qc.QC") -> Iterator[Figure]:
     )
     yield Figure(
         "Densities",
-        "One curve per sample. A curve of another shape suggests a technical fault.",
+        "A curve per sample. One of another shape suggests a technical fault.",
         partial(fx.plot.density, result.values, **marks),
     )
     if "width" in result.samples:
@@ -185,7 +192,8 @@ def _distances(result: "fx.qc.QC", ax: "Axes") -> None:
     x, y = table[across] / (1e6 if across == "depth" else 1), table["distance"]
     marks = _marks(result, table.index)
     ax = fx.plot.style.axes(ax)
-    Coloring.of(marks["color"], table).scatter(ax, x.to_numpy(), y.to_numpy())
+    color = None if _has_many_groups(result) else marks["color"]
+    Coloring.of(color, table).scatter(ax, x.to_numpy(), y.to_numpy())
     ax.set_xlabel("Million reads" if across == "depth" else "Mean correlation with peers")
     ax.set_ylabel("Mean absolute difference from peers")
     ax.margins(0.08)
