@@ -28,6 +28,13 @@ JOBS = {
     "log-CPM, PCA": (COHORT, f"fx.explore.pca({LOGGED}, 5).scores", 2),
     "QC": (COHORT, "fx.qc.check(data, 'group').samples", 2),
     "log-CPM, co-expression": (COHORT, f"fx.explore.coexpression({LOGGED}, 5)", 2),
+    "voom, camera": (
+        COHORT,
+        f"fx.enrich.camera(fx.de.voom(data, {FORMULA!r}), "
+        f"{{i: data.genes.index[i::250] for i in range(250)}}, {COMPARISON}, "
+        "correlation='estimate')",
+        1.5,
+    ),
     "voom, by genes and by samples": (
         TALL,
         f"fx.de.voom(data, {FORMULA!r}).test({COMPARISON})",

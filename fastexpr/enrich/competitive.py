@@ -123,9 +123,10 @@ def camera(
 
 
 def _tested(fit: Any, what: ContrastLike, at: At) -> pd.DataFrame:
-    """The fit's table, with the columns of its gene table for a mapping to name."""
+    """The fit's table, with the columns of a linear fit's gene table for a mapping to name."""
     table = fit.test(what, at=at)
-    return table.assign(**{k: v.array for k, v in fit.data.genes.items() if k not in table})
+    genes = fit.data.genes if isinstance(fit, LinearFit) else {}
+    return table.assign(**{k: v.array for k, v in genes.items() if k not in table})
 
 
 def _as_normal(t: Floats, df: Floats) -> Floats:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from fastexpr.errors import InputError, listing, suggestion
 from fastexpr.io.genesets import read_results, read_rnk
+from fastexpr.stats.multiple_testing import checked_p_values
 from fastexpr_kernels.jit import Bools, Floats
 
 _ROUNDING, _STRAY_SHARE = 1e-3, 0.02
@@ -71,7 +72,7 @@ def evidence_of(source: Any, by: str | None = None) -> Evidence:
             "to rank the genes by with by=. For a matrix, say which samples to compare."
         )
     if "p_value" in source:
-        evidence.scores[np.isnan(numbers(source, "p_value"))] = np.nan
+        evidence.scores[np.isnan(checked_p_values(numbers(source, "p_value")))] = np.nan
     if not evidence.tested.any():
         raise InputError("No gene has a score.")
     return evidence

@@ -79,7 +79,7 @@ def go_sets(
     info = terms.loc[wanted, ["name", "namespace"]].rename(columns={"name": "description"})
     by_gene = members[np.flatnonzero(wanted)].tocsc()
     used = np.flatnonzero(np.diff(by_gene.indptr))
-    return GeneSets(info, pd.Index(genes[used], object), by_gene[:, used].tocsr())
+    return GeneSets(info, pd.Index(genes[used], dtype=object), by_gene[:, used].tocsr())
 
 
 def _affirmed(annotations: Any, ids: str, excluded: Collection[str]) -> pd.DataFrame:
@@ -101,14 +101,14 @@ def _positions(ids: pd.Series, current: pd.Index, aliases: dict[str, str]) -> In
     """Where the term that each id now stands for is among the current ones, or -1."""
     codes, distinct = pd.factorize(ids)
     found = current.get_indexer(distinct)
-    for at in np.flatnonzero(found < 0):
+    for at in np.flatnonzero(found < 0).tolist():
         term = distinct[at]
         # A replacement may itself have been replaced or merged since.
         for _ in range(_MOST_LEVELS):
             if term in current or term not in aliases:
                 break
             term = aliases[term]
-        found[at] = current.get_loc(term) if term in current else -1
+        found[at] = current.get_indexer(pd.Index([term]))[0] if term in current else -1
     return np.append(found, -1)[codes]
 
 

@@ -78,7 +78,7 @@ def set_table(
     table = pd.DataFrame(
         {name: values[order] for name, values in ordered.items()}, info.index[order]
     )
-    table.attrs = record
+    table.attrs = dict(record.items())
     return table
 
 
@@ -99,13 +99,13 @@ def match(
     if sizes[1] is not None:
         require_whole("max_size", sizes[1], sizes[0], _MOST_GENES)
     sets = read_gene_sets(sets) if isinstance(sets, str | os.PathLike) else GeneSets.of(sets)
-    own, known = plain_ids(genes.index), pd.Index(plain_ids(sets.genes), object)
+    own, known = plain_ids(genes.index), pd.Index(plain_ids(sets.genes), dtype=object)
     rows, ids = _translated(genes, own, mapping, known)
     kept = tested[rows] & ids.astype(bool)
     rows, ids = rows[kept], ids[kept]
-    if not (index := pd.Index(ids, object)).is_unique:
+    if not (index := pd.Index(ids, dtype=object)).is_unique:
         rows, ids = _best_rows(rows, ids, merits, own, warning=mapping is None)
-        index = pd.Index(ids, object)
+        index = pd.Index(ids, dtype=object)
     places = index.get_indexer(known)
     _require_overlap(ids, known, places >= 0, mapping)
     genes_of_ids, chosen = pd.factorize(rows)
@@ -177,7 +177,7 @@ def _translated(
         listed = mapping.reset_index(drop=True).explode()
         return listed.index.to_numpy(), plain_ids(listed)
     columns = _mapping_columns(mapping, genes)
-    distinct = pd.Index(own, object).dropna().unique()
+    distinct = pd.Index(own, dtype=object).dropna().unique()
     matches = [int(distinct.isin(column).sum()) for column in columns]
     source = columns.pop(int(np.argmax(matches)))
     if max(matches) < max(1, LEAST_OVERLAP * min(len(distinct), len(set(source)))):
@@ -227,7 +227,7 @@ def _require_overlap(ids: Ids, known: pd.Index, shared: Bools, mapping: IdMappin
         f"Only {shared.sum():,} of the {len(known):,} genes in the sets are among the "
         f"{len(ids):,} in the data. The sets have ids such as {_examples(known[~shared])}, and the "
         f"data{'' if mapping is None else ', once mapped,'} have "
-        f"{_examples(ids[~pd.Index(ids, object).isin(known)])}. {way_out}"
+        f"{_examples(ids[~pd.Index(ids, dtype=object).isin(known)])}. {way_out}"
     )
 
 

@@ -159,7 +159,7 @@ def _from_table(
             "Every gene of the table is selected, so there is nothing to compare them with. Give "
             "the whole table, not only its significant rows."
         )
-    signs = {"any": True, "up": evidence.scores > 0, "down": evidence.scores < 0}
+    signs = {"any": selected, "up": evidence.scores > 0, "down": evidence.scores < 0}
     wanted = ["up", "down"] if direction == "separate" else [direction]
     return evidence, {name: selected & signs[name] for name in wanted}
 
@@ -193,5 +193,5 @@ def _distinct(genes: Any, what: str) -> pd.Index:
     if numeric or isinstance(genes, pd.DataFrame | Mapping) or not isinstance(genes, Collection):
         raise InputError(f"{what} must be a list of ids, such as table.index.")
     ids = plain_ids(genes)
-    index = pd.Index(ids[ids.astype(bool)], object)
+    index = pd.Index(ids[ids.astype(bool)], dtype=object)
     return index if index.is_unique else index.unique()

@@ -55,7 +55,7 @@ class RandomSets:
         work = partial(self._compare, ranking, -distinct, columns, scores, up)
         batches = [seeds[start : start + step] for start in range(0, len(seeds), step)]
         parts = engine.map_items(work, batches, label="Random sets")
-        return Standing(*map(sum, zip(*parts, strict=True)))
+        return Standing(*(np.sum(field, axis=0) for field in zip(*parts, strict=True)))
 
     def _compare(
         self, ranking: Ranking, sizes: Ints, columns: Ints, scores: Floats, up: Bools, seeds: Ints

@@ -99,7 +99,7 @@ def gsea(
     require_whole("sample_size", sample_size, 11, _LARGEST_SAMPLE)
     require_within("eps", eps, 0, 1)
     require_seed(seed)
-    settings = {"weight": weight, "permutations": permutations, "seed": seed}
+    settings: dict[str, Any] = {"weight": weight, "permutations": permutations, "seed": seed}
     matching = sets, mapping, (min_size, max_size)
     if comparison is not None:
         if (by, sample_size, eps) != (None, _SAMPLE_SIZE, _EPS):
@@ -195,7 +195,7 @@ def _by_labels(
             f"These samples can be labelled in only {null.possible} ways, so no p-value can be "
             "small. fx.enrich.camera suits small studies."
         )
-    by_gene, parts = SetsByGene.of(matched), []
+    by_gene, parts = SetsByGene.of(matched), list[np.ndarray]()
     for scores in shuffled_labels.gene_scores(data.matrix, matched.rows, null, metric):
         if not parts:
             ranked = Ranking.of(scores[0], weight)

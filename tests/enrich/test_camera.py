@@ -103,3 +103,9 @@ def test_mammary_study():
         expected = theirs[str(correlation)].loc[table.index]
         assert_agrees(np.log(table["p_value"]), np.log(expected["PValue"]), 1e-8)
         assert_agrees(table["p_adj"], expected["FDR"], 1e-8)
+
+
+def test_a_count_model_is_tested_on_its_z_scores():
+    fit = fx.de.deseq2(fx.Dataset(COUNTS, SAMPLES), "~ group")
+    expected = fx.enrich.camera(fit.test(COMPARISON)["stat"], SETS)
+    assert_agrees(fx.enrich.camera(fit, SETS, COMPARISON)["stat"], expected["stat"], 1e-12)

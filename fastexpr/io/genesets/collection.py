@@ -52,7 +52,7 @@ class GeneSets(Mapping[str, list[str]]):
                 raise InputError(
                     f"The set {names[at]!r} must be a list of genes, not {reprlib.repr(lists[at])}."
                 )
-        index = pd.Index(names, object)
+        index = pd.Index(names, dtype=object)
         if len(set(names)) < len(names):
             raise InputError(f"Several sets are called {listing(index[index.duplicated()])}.")
         bounds = np.cumsum([0, *map(len, lists)])
@@ -63,7 +63,7 @@ class GeneSets(Mapping[str, list[str]]):
         if ids.tolist() != distinct:
             numbers, ids = pd.factorize(ids)
         members = renumber(bounds, codes, numbers, len(ids))
-        return cls(pd.DataFrame(index=index), pd.Index(ids, object), members)
+        return cls(pd.DataFrame(index=index), pd.Index(ids, dtype=object), members)
 
     def __getitem__(self, name: str) -> list[str]:
         row = self.info.index.get_loc(name)

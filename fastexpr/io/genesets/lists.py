@@ -3,14 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from fastexpr.errors import require_choice
+from fastexpr.errors import InputError, require_choice
 from fastexpr.files import PathLike
 from fastexpr.io import cells
 from fastexpr.io.genesets.rows import is_gene_heading, open_lines, table_rows
 from fastexpr.io.reading import read_table
 from fastexpr.io.sources import existing
 from fastexpr.io.tables import with_users_types
-from fastexpr.labels import own_ids
+from fastexpr.labels import folded, own_ids
+
+_RESULT_COLUMNS = ("mean", "log2fc", "effect", "se", "stat", "df", "auc", "p_value", "p_adj")
 
 
 def read_rnk(path: PathLike, *, decimal: str | None = None) -> pd.Series:
@@ -41,7 +43,7 @@ def read_rnk(path: PathLike, *, decimal: str | None = None) -> pd.Series:
     for (number, row), value in zip(rows, values, strict=True):
         if value is None or len(row) > 2 or (len(row) == 1 and not _is_one_word(row[0])):
             raise text.error(f"{' '.join(row)[:60]!r} is not a gene and one score.", number)
-    genes = pd.Index([row[0] for _, row in rows], object, name="gene")
+    genes = pd.Index([row[0] for _, row in rows], dtype=object, name="gene")
     return pd.Series(np.array(values, float), genes, name="score")
 
 
@@ -68,7 +70,7 @@ def read_gene_list(path: PathLike) -> list[str]:
 
 
 def read_results(path: PathLike) -> pd.DataFrame:
-    """Read a table of tested genes, such as ``fastexpr de`` writes. Its first column is the ids.
+    """Read a table of tested genes, such as ``fastexpr de`` writes. The ids become its index.
 
     Examples
     --------
@@ -77,8 +79,15 @@ def read_results(path: PathLike) -> pd.DataFrame:
     {'007': {'stat': 2.5, 'p_value': 0.01}}
     """
     table, is_text = read_table(existing(path), None)
+    spellings = {folded(name): name for name in _RESULT_COLUMNS if name not in table}
+    table = table.rename(columns=lambda name: spellings.pop(folded(str(name)), name))
     if own_ids(table.index) is None:
-        table = table.set_index(table.columns[0])
+        others = [name for name in table if name not in _RESULT_COLUMNS]
+        if not others:
+            raise InputError(f"{path} has no column of gene ids.")
+        headed = (name for name in others if is_gene_heading(str(name)))
+        is_first = others[0] == table.columns[0]
+        table = table.set_index(others[0] if is_first else next(headed, others[0]))
     return with_users_types(table, path, table.attrs["semicolons"], None) if is_text else table
 
 

@@ -48,7 +48,14 @@ def table_rows(text: Text) -> tuple[str, list[Row]]:
 
 
 def is_gene_heading(cell: str) -> bool:
-    """Whether a cell is the heading of a column of genes. A symbol such as MIRNAS is not."""
-    if cell.isupper() and cell not in ("ID", "GENE", "NAME", "SYMBOL", "ENSEMBL", "ENTREZID"):
+    """Whether a cell is the heading of a column of genes. The symbols IDS and Ids are not."""
+    if (cell.isupper() or cell == "Ids") and cell not in (
+        "ID",
+        "GENE",
+        "NAME",
+        "SYMBOL",
+        "ENSEMBL",
+        "ENTREZID",
+    ):
         return "GENE" in cell and is_id_heading(cell)
     return is_id_heading(cell) or _GENE_HEADING.fullmatch(folded(cell[:40])) is not None

@@ -117,7 +117,8 @@ def read_set_table(
                     number,
                 )
     # Exports keep a row for each gene that is in no set.
-    rows = [row for row in rows if len(row) > max(sets, genes) and row[sets] and row[genes]]
+    rows = [row for row in rows if len(row) > max(sets, genes) and row[genes]]
+    rows = [row for row in rows if not cells.is_missing(row[sets])]
     if not rows:
         raise text.error("no row has both a set and a gene.")
     is_kegg = all(row[sets].startswith(("path:", "md:")) for row in rows)

@@ -81,3 +81,9 @@ def test_rnk(read, content):
 def test_faults_are_named(read, reader, content, message):
     with pytest.raises(fx.InputError, match=message):
         read(getattr(fx.io, reader), content)
+
+
+def test_results_in_another_order_and_spelling(read):
+    table = read(fx.io.read_results, "P Value,STAT,note,Gene\n0.5,-1.5,x,007\n")
+    assert table.to_dict("index") == {"007": {"p_value": 0.5, "stat": -1.5, "note": "x"}}
+    assert read(fx.io.read_gene_list, "Ids\nSet\n") == ["Ids", "Set"]
