@@ -43,6 +43,11 @@ from fastexpr.scale import SCALES
 )
 @click.option("--unlog", is_flag=True, help="Undo log2 in whichever inputs are on that scale.")
 @click.option("--other", is_flag=True, default=None, help="qp: allow a share of other cells.")
+@click.option(
+    "--check-units/--no-check-units",
+    default=None,
+    help="qp: refuse data that are not in the signature's units.  [default: check-units]",
+)
 @click.option("--permutations", type=int, help="svr: random mixtures for p-values.  [default: 0]")
 @click.option("--seed", type=int, help="svr: the seed of those mixtures.  [default: 0]")
 @click.option(
@@ -105,6 +110,9 @@ def command(
                 pure, labels, classes=merged, genes=data.genes.index, log1p=log1p
             )
             pure = fx.Dataset(made, scale="linear")
+            if method == "qp" and made.attrs["per_million"] and data.scale == "counts":
+                say(f"Using counts per million of {matrix}, as the signature does.")
+                data = fx.normalize.cpm(data)
         result = solve(data, pure, **options)
     fractions = result.collapse(merged) if signature and merged is not None else result.fractions
     fx.io.write_table(fractions.rename_axis("sample"), output)

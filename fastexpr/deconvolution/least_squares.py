@@ -8,13 +8,14 @@ from fastexpr.dataset import DataLike
 from fastexpr.deconvolution.cell_types import PerType
 from fastexpr.deconvolution.matching import match_signature
 from fastexpr.deconvolution.mixtures import Deconvolution, Fit, Method, deconvolve
-from fastexpr.errors import listing, require_flag, warn
-from fastexpr_kernels.jit import Floats
+from fastexpr.errors import InputError, require_flag
+from fastexpr_kernels.jit import Bools, Floats
 from fastexpr_kernels.nonnegative import goodness_of_fit, nonnegative_solutions
 
 # Beyond this condition number, a slope within rounding of zero can hide a sizeable coefficient.
 _DELICATE, _FLAT = 300, 1e-12
-# A total that is off by more than this factor, or below this share, points to unlike units.
+# A free total that is off by more than this factor, or below this share, points to unlike units.
+# Saturated arrays in the same units reach 1.6.
 _LIKE_UNITS, _LEAST_SHARE = 2, 1e-3
 
 
@@ -89,6 +90,7 @@ def qp(
     signature: DataLike,
     *,
     other: bool = False,
+    check_units: bool = True,
     mrna_content: PerType | None = None,
     min_overlap: float = 0.5,
 ) -> Deconvolution:
@@ -102,11 +104,14 @@ def qp(
     other
         Let the types add up to less than 1, and give the rest in a last column, ``"other"``:
         cells that express none of the signature's genes.
+    check_units
+        Give NaN to a sample whose ``free_total`` is above 2 or below 0.5 (0.001 with ``other``).
+        Refuse data whose median is, and counts with a ``signature`` that was made per million.
 
     Notes
     -----
     The ``coefficients`` agree with ``quadprog::solve.QP``. In ``samples``, ``free_total`` is what
-    they would add up to without the constraint. A warning says if that is far from 1.
+    they would add up to without the constraint.
 
     Examples
     --------
@@ -118,18 +123,31 @@ def qp(
     donor  0.3  0.1    0.6
     """
     require_flag("other", other)
+    require_flag("check_units", check_units)
     matched = match_signature(data, signature, "qp", min_overlap)
-    method = Method("qp", partial(_SumToOne, other), ("free_total",), other)
-    result = deconvolve(matched, method, mrna_content)
-    totals = result.samples["free_total"].dropna()
-    astray = (totals > _LIKE_UNITS) | (totals < (_LEAST_SHARE if other else 1 / _LIKE_UNITS))
-    if astray.any():
-        warn(
-            f"Sample {listing(totals.index[astray])} is not in the signature's units: left free, "
-            f"its fractions would add up to {totals[astray].iloc[0]:.3g}. qp needs both in the "
-            "same units, such as TPM. nnls and svr do not."
+    # Counts at a depth near a million would pass the screen, with fractions that follow the depth.
+    per_million = getattr(signature, "attrs", {}).get("per_million")
+    if check_units and per_million and matched.data.scale == "counts":
+        raise InputError(
+            "qp needs the data in the signature's units, but they are counts and it is per "
+            "million. Use fx.normalize.cpm(data) first, or nnls or svr, which take any units."
         )
-    return result
+    screen = partial(_unlike_units, other) if check_units else None
+    method = Method("qp", partial(_SumToOne, other), ("free_total",), other, screen=screen)
+    return deconvolve(matched, method, mrna_content)
+
+
+def _unlike_units(other: bool, fit: Fit) -> dict[str, Bools]:
+    """The constraint would make up for units by shifting shares between large and small types."""
+    totals, least = fit.measures[:, -1], _LEAST_SHARE if other else 1 / _LIKE_UNITS
+    known = totals[~np.isnan(totals)]
+    if len(known) and not least <= (typical := np.median(known)) <= _LIKE_UNITS:
+        raise InputError(
+            "qp needs the data in the signature's units, such as TPM, but left free the fractions "
+            f"would add up to {typical:.3g}. Convert one side, or use nnls or svr, which take any "
+            "units. If the units are the same, pass check_units=False."
+        )
+    return {"not in the signature's units": (totals < least) | (totals > _LIKE_UNITS)}
 
 
 class _LeastSquares:

@@ -13,7 +13,7 @@ from fastexpr.deconvolution.matching import Matched, is_separable
 from fastexpr.errors import InputError, listing, warn
 from fastexpr.normalize.checks import INFINITE, refuse_values
 from fastexpr.tables import gene_table
-from fastexpr_kernels.jit import Floats, Ints
+from fastexpr_kernels.jit import Bools, Floats, Ints
 
 _FITTED, _EMPTY, _TOO_FEW, _INFINITE = range(4)
 
@@ -41,6 +41,8 @@ class Method(NamedTuple):
     #: Whether what the coefficients leave of 1 is a share of its own.
     leaves_other: bool = False
     block_cells: int = 2**16
+    #: Sees all samples' fits, and gives reasons to withhold fractions, each with its samples.
+    screen: Callable[[Fit], dict[str, Bools]] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,7 +115,10 @@ def deconvolve(matched: Matched, method: Method, mrna_content: PerType | None) -
     if (infinite := states == _INFINITE).any():
         refuse_values(data.select(rows), engine.SAMPLES, infinite, np.isinf, method.name, INFINITE)
     shares = cell_shares(np.maximum(fit.coefficients, 0), content, method.leaves_other)
-    status = {
+    withheld = method.screen(fit) if method.screen else {}
+    for samples_out in withheld.values():
+        shares[samples_out] = fit.coefficients[samples_out] = np.nan
+    status = withheld | {
         "no expression of signature genes": states == _EMPTY,
         "too few genes with values": states == _TOO_FEW,
         "the fit did not converge": (states == _FITTED) & np.isnan(fit.coefficients[:, 0]),

@@ -22,6 +22,8 @@ _MOST_PERMUTATIONS = 1_000_000
 _NULLS_PER_TASK, _DONOR_CELLS = 16, 2**22
 # A correlation over fewer genes varies more, so the shared null would flatter it.
 _SHARE_OF_GENES = 0.95
+# It also varies more if a few genes hold a sample's variance. Kurtoses that share a null span this.
+_KURTOSIS_SPAN = 3
 _ROUNDING = 1e-12
 # Steadies the least-squares fit that the solver starts from.
 _RIDGE = 0.1
@@ -47,7 +49,8 @@ def svr(
     ----------
     permutations, seed
         The number of random mixtures from which to make a ``p_value`` for each sample's
-        correlation. Each is one of the samples with its signature genes shuffled.
+        correlation. Each is one of the samples with its signature genes shuffled. All samples
+        share them, except that those of an unusual kurtosis get as many of their own kind.
     quantile_normalize
         Give all mixtures the same distribution first, as is usual for arrays. This reads all
         genes, and makes each sample's fractions depend on the other samples.
@@ -155,11 +158,27 @@ def _p_values(matched: Matched, result: Deconvolution, permutations: int, seed: 
             f"Sample {listing(result.samples.index[left_out])} has no p-value: it lacks too many "
             "genes to share the others' null distribution. Deconvolve it on its own."
         )
-    if not tested.any():
-        return np.full(len(tested), np.nan)
-    null = _null_correlations(matched, np.flatnonzero(tested), permutations, seed)
-    as_good = permutations - np.searchsorted(np.sort(null), correlations - _ROUNDING)
-    return np.where(tested, (as_good + 1) / (permutations + 1), np.nan)
+    p_values = np.full(len(tested), np.nan)
+    for samples in _alike(matched, np.flatnonzero(tested)):
+        null = np.sort(_null_correlations(matched, samples, permutations, seed))
+        as_good = permutations - np.searchsorted(null, correlations[samples] - _ROUNDING)
+        p_values[samples] = (as_good + 1) / (permutations + 1)
+    return p_values
+
+
+def _alike(matched: Matched, samples: Ints) -> list[Ints]:
+    """The groups that can share a null. Shuffling a sample does not change its group."""
+    if not len(samples):
+        return []
+    values = matched.data.matrix.select(matched.rows, samples)
+    kurtoses = engine.map_samples(_kurtoses, values, label="Comparing tails")
+    groups = np.round(np.log(kurtoses / np.median(kurtoses)) / np.log(_KURTOSIS_SPAN))
+    return [samples[groups == group] for group in np.unique(groups)]
+
+
+def _kurtoses(_: slice, block: Floats) -> Floats:
+    squares = (block - np.nanmean(block, axis=1, keepdims=True)) ** 2
+    return np.nanmean((squares / np.nanmean(squares, axis=1, keepdims=True)) ** 2, axis=1)
 
 
 @engine.single_threaded_blas()

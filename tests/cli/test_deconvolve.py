@@ -69,6 +69,20 @@ def test_a_signature_from_single_cells_uses_the_genes_of_the_mixtures():
     assert_agrees(run("bulk.csv --signature made.csv"), fractions, 1e-7)
 
 
+def test_qp_needs_like_units_and_scales_counts_to_its_own_signature():
+    counts = (30 * MIXTURES).round()
+    counts.to_csv("bulk.csv")
+    assert "pass --no-check-units" in run("bulk.csv --signature types.csv --method qp", 1)
+    assert run("bulk.csv --signature types.csv --method qp --no-check-units").notna().all(axis=None)
+    pure = SIGNATURE.round().join(SIGNATURE.round(), rsuffix="b")
+    pure.to_csv("pure.csv")
+    pd.Series([*SIGNATURE] * 2, pure.columns, name="type").rename_axis("id").to_csv("labels.csv")
+    files = "--reference pure.csv --reference-samples labels.csv --save-signature made.csv"
+    fractions = run(f"bulk.csv {files} --labels type --method qp")
+    expected = fx.deconvolution.qp(counts * 1e6 / counts.sum(), fx.read("made.csv"))
+    assert_agrees(fractions, expected.fractions, 1e-6)
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

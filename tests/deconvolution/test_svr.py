@@ -59,6 +59,15 @@ def test_p_values_are_uniform_without_a_signal_and_least_with_one():
     assert stats.kstest(p_values[3:], "uniform").pvalue > 0.01
 
 
+@pytest.mark.filterwarnings("ignore:Sample.*no cell type fits")
+def test_a_few_samples_with_heavy_tails_are_not_flattered_by_the_others_null():
+    rng, signature = np.random.default_rng(0), cases.mixtures(60, 5)[1].to_numpy()
+    spreads = np.repeat([0.2, 3], [4000, 500])
+    result = svr(rng.lognormal(8, spreads, (60, 4500)), signature, permutations=1999)
+    # One null for all would reject about 6% of them.
+    assert (result.samples["p_value"][spreads == 3] <= 0.01).mean() < 0.025
+
+
 def test_quantile_normalisation_uses_all_genes_and_is_off_by_default():
     mixtures, signature = cases.mixtures(300)
     signature = signature[::3]
