@@ -54,6 +54,11 @@ def test_a_small_panel_of_genes_is_calibrated():
     assert np.mean(p_values < 1e-3) < 1.2e-3
 
 
+def test_single_genes_do_not_become_factors_among_many_samples():
+    # The error of size factors from so few genes is one more factor.
+    assert outrider(hidden_factor_counts(80, 6000, 5)).dimension in (5, 6)
+
+
 def test_a_large_cohort_recovers_the_true_distributions():
     rng = np.random.default_rng(1)
     means = rng.lognormal(6, 1, (400, 1)) * np.exp(

@@ -145,7 +145,9 @@ def _above_noise(found: Eigenvectors, shape: tuple[int, int]) -> int:
     noise = (total - squares.cumsum()) / ((shape[0] - taken) * (shape[1] - 1 - taken))
     ratio = min(shape) / max(shape)
     factor = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + math.sqrt(ratio**2 + 14 * ratio + 1))
-    passes = squares > np.maximum(factor * max(shape) * noise, 1e-9 * total + 1e-9)
+    # With far more samples than genes, the noisiest genes would pass, each as a component that
+    # explains only itself. A gene's noise has about unit variance, so ask for that of two.
+    passes = squares > np.maximum(factor * max(shape) * noise, max(1e-9 * total, 2 * shape[1]))
     return int(np.append(passes, False).argmin())
 
 
