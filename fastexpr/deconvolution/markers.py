@@ -8,7 +8,7 @@ import pandas as pd
 from fastexpr import engine
 from fastexpr.dataset import DataLike, Dataset, as_dataset
 from fastexpr.deconvolution.cell_types import PerType, classify
-from fastexpr.deconvolution.matching import MOST_TYPES, check_separable, id_hint
+from fastexpr.deconvolution.matching import MOST_TYPES, check_separable, id_hint, is_unnamed
 from fastexpr.deconvolution.profiles import Profiles, type_profiles
 from fastexpr.design import factor
 from fastexpr.errors import InputError, listing, require_flag, warn
@@ -70,7 +70,8 @@ def signature(
     -------
     (markers, cell types), with each type's markers together, strongest first. Its ``attrs`` hold
     the number of ``markers`` per type, the ``condition_number``, ``per_million``, and each type's
-    ``mean_totals`` before scaling, which for UMI counts can serve as ``mrna_content``.
+    ``mean_totals`` before scaling, which for UMI counts can serve as ``mrna_content``. If the
+    reference has no gene names, the ids are its row numbers, and ``reference_rows`` is its length.
 
     Examples
     --------
@@ -110,6 +111,8 @@ def signature(
         "per_million": profiles.per_million,
         "mean_totals": dict(zip(types, profiles.totals.tolist(), strict=True)),
     }
+    if is_unnamed(data.genes.index):
+        table.attrs["reference_rows"] = data.shape[0]
     return table
 
 

@@ -9,15 +9,16 @@ import pandas as pd
 from fastexpr import engine
 from fastexpr.dataset import DataLike, Dataset, as_dataset
 from fastexpr.errors import InputError, listing, warn
-from fastexpr.labels import as_ids
+from fastexpr.labels import as_ids, refuse_shuffled_numbers
 from fastexpr.limits import require_within
 from fastexpr.normalize.checks import refuse_values
-from fastexpr.scale import infer_scale
+from fastexpr.scale import check_scale, infer_scale
 from fastexpr_kernels.jit import Bools, Floats, Ints
 
 # Condition numbers of the signature, with its columns scaled to length 1.
 _SINGULAR, _NEARLY_SINGULAR = 1e7, 1e3
 MOST_TYPES = 500
+LARGEST_LOG, _FEWEST_VALUES = 32, 20
 _ENSEMBL = r"ENS[A-Z]*G\d{6}"
 _RESPELLINGS: dict[str, Callable[[pd.Index], pd.Index]] = {
     "version suffixes such as '.12' are removed": lambda ids: ids.str.replace(
@@ -42,6 +43,7 @@ def match_signature(
     require_within("min_overlap", min_overlap, 0, 1)
     if isinstance(data, pd.Series):
         data = data.to_frame()
+    reference_rows = getattr(signature, "attrs", {}).get("reference_rows")
     data, signature = as_dataset(data), as_dataset(signature)
     if signature.shape[1] > MOST_TYPES:
         raise InputError(
@@ -53,11 +55,15 @@ def match_signature(
     flagged = np.asarray(_unusable(values.to_numpy()).any(axis=1))
     way_out = "It must hold finite, unlogged values that are not negative."
     refuse_values(signature, engine.GENES, flagged, _unusable, "A signature", way_out)
-    rows, signature_rows = _shared_genes(data.genes.index, signature, min_overlap)
+    # A signature from a reference without names has that reference's row numbers as ids.
+    numbered = reference_rows == data.shape[0]
+    rows, signature_rows = _shared_genes(data.genes.index, signature, min_overlap, numbered)
     # Other genes are consulted only if these leave a doubt about the scale.
     if data.declared_scale or infer_scale(data.matrix.select(rows)) not in ("counts", "linear"):
         data.require_scale("linear", f"Deconvolution ({method})")
     values = values.iloc[signature_rows]
+    _refuse_few_logs(data, signature, f"Deconvolution ({method})")
+    _refuse_few_logs(signature, data, f"The signature for {method}")
     check_separable(values)
     return Matched(data, rows, values)
 
@@ -67,15 +73,30 @@ def is_separable(signature: Floats) -> bool:
     return not _entangled(signature, _SINGULAR).any()
 
 
+def _refuse_few_logs(side: Dataset, other: Dataset, what: str) -> None:
+    """A small panel has too few values to show its scale, except beside the other side's."""
+    if side.declared_scale or not _FEWEST_VALUES <= np.prod(side.shape) < 100:
+        return
+    values = side.to_numpy()
+    if not (values > LARGEST_LOG).any() and (values > np.floor(values)).any():
+        beside = other.matrix.read(slice(0, 100), slice(0, 100))
+        if np.mean(beside > LARGEST_LOG) > 0.5:
+            check_scale("log2", False, "linear", what)
+
+
 def _unusable(values: Floats) -> Bools:
     return ~((values >= 0) & (values < np.inf))
 
 
-def _shared_genes(ids: pd.Index, signature: Dataset, min_overlap: float) -> tuple[Ints, Ints]:
+def _shared_genes(
+    ids: pd.Index, signature: Dataset, min_overlap: float, numbered: bool
+) -> tuple[Ints, Ints]:
     """The positions of the shared genes on both sides, in the order of the data."""
     wanted = signature.genes.index
-    if is_unnamed(ids) or is_unnamed(wanted):
+    if (is_unnamed(ids) or is_unnamed(wanted)) and not (numbered and is_unnamed(ids)):
         if len(ids) == len(wanted):
+            for named in (ids, wanted):
+                refuse_shuffled_numbers(named, "gene")
             return np.arange(len(ids)), np.arange(len(ids))
         raise InputError(
             f"The data have {len(ids):,} genes and the signature {len(wanted):,}, and there are "

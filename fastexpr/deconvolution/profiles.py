@@ -9,6 +9,7 @@ import pandas as pd
 
 from fastexpr import engine
 from fastexpr.dataset import Dataset
+from fastexpr.deconvolution.matching import LARGEST_LOG
 from fastexpr.engine import plan, results, scheduler
 from fastexpr.errors import InputError, listing, warn
 from fastexpr.scale import check_scale
@@ -16,7 +17,7 @@ from fastexpr_kernels.jit import Floats, Ints
 from fastexpr_kernels.type_sums import cell_totals, type_sums
 
 _PER_MILLION, _EVEN_TOTALS = 1e6, 1.5
-_LARGEST_LOG, _FEWEST_VALUES = 32, 100
+_FEWEST_VALUES = 100
 # Sparse strips are sized for the worst case, in which every value is stored.
 _SPARSE_BLOCK_CELLS, _BLOCKS_PER_TASK = 2**22, 16
 _SCANPY = "For scanpy's log-normalised values, pass log1p=True."
@@ -84,12 +85,12 @@ def _check_values(
             "values. An AnnData often keeps them in a layer or in raw."
         )
     if log1p:
-        if most > np.exp(_LARGEST_LOG):
+        if most > np.exp(LARGEST_LOG):
             raise InputError(
                 "The reference's values are too large to be logs: leave out log1p=True."
             )
         return
-    evident = fractional and most <= _LARGEST_LOG and n_positive >= _FEWEST_VALUES
+    evident = fractional and most <= LARGEST_LOG and n_positive >= _FEWEST_VALUES
     scale = data.declared_scale or ("log2" if evident else "unknown")
     try:
         check_scale(scale, data.declared_scale is not None, "linear", "A signature")

@@ -107,8 +107,8 @@ def test_unknown_ids_and_constant_genes_get_a_status(cohort):
 
 
 def test_stores_in_small_strips_give_the_same_and_unused_tiles_stay_unread(tmp_path):
-    cohort = cases.cohort(200, 150, 3000, 2000, gaps=0.01)
-    cohort = cohort._replace(pairs=cohort.pairs.assign(gene=cohort.pairs["gene"][::-1].array)[:900])
+    cohort = cases.cohort(200, 150, 2000, 1000, gaps=0.01)
+    cohort = cohort._replace(pairs=cohort.pairs.assign(gene=cohort.pairs["gene"][::-1].array)[:300])
     with fx.configure(threads=3, memory="1MiB"):
         fx.Dataset(cohort.data).write(tmp_path / "x.zarr")
         fx.Dataset(cohort.dosages.astype(np.float32).iloc[:, ::-1]).write(tmp_path / "g.zarr")

@@ -52,6 +52,29 @@ def test_arrays_without_names_are_matched_by_position(signature):
         nnls(signature.to_numpy()[1:] @ TRUTH.T, signature)
 
 
+def test_row_numbers_in_another_order_are_not_taken_for_positions(signature):
+    numbered = signature.reset_index(drop=True)
+    for data, types in [(numbered[::-1] @ TRUTH.T, numbered), (numbered @ TRUTH.T, numbered[::-1])]:
+        with pytest.raises(fx.InputError, match="in different orders"):
+            nnls(data, types)
+
+
+def test_a_signature_of_an_unnamed_reference_fits_unnamed_data(signature):
+    values = signature.to_numpy()
+    made = fx.deconvolution.signature(fx.Dataset(values.repeat(2, 1), {"t": list("aabbcc")}), "t")
+    assert_agrees(nnls(values @ TRUTH.T, made).fractions, TRUTH, 1e-12)
+    with pytest.raises(fx.InputError, match="no names to match"):
+        nnls(values[1:] @ TRUTH.T, made)
+
+
+def test_logs_of_a_small_panel_are_refused_on_either_side(signature):
+    panel, sample = signature[:25], signature[:25] @ TRUTH[0]
+    for arguments in [(np.log2(sample), panel), (sample, np.log2(panel))]:
+        with pytest.raises(fx.InputError, match="look like log2"):
+            nnls(*arguments)
+    assert_agrees(nnls(sample / 1000, panel / 1000).fractions, TRUTH[:1], 1e-12)
+
+
 @pytest.mark.parametrize("method", [nnls, fx.deconvolution.ols])
 def test_samples_that_cannot_be_fitted_get_nan_and_a_reason(mixtures, signature, method):
     mixtures["0"], mixtures["1"], mixtures["2"], mixtures["3"] = 0, np.nan, np.nan, -90.0
