@@ -40,7 +40,10 @@ def active_client() -> Any:
 
 def connect(address: str) -> AbstractContextManager[Any]:
     """Make the scheduler at this address the active one, until the result is closed."""
-    from distributed import Client
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("A cluster needs distributed: pip install 'fastexpr[cluster]'.") from error
 
     if not address.strip():  # Dask would start a cluster of its own.
         raise InputError("The scheduler's address is empty. Give one such as tcp://HOST:8786.")

@@ -107,8 +107,6 @@ class _ArrayMatrix(Matrix):
 class _SparseMatrix(_ArrayMatrix):
     def __init__(self, array: Any) -> None:
         super().__init__(array)
-        distributed = sys.modules.get("distributed")
-        self._is_persisted = bool(distributed and distributed.futures_of(array))
         self.sparse_axis = GENES if array.format == "csr" else SAMPLES
 
     def read_sparse(self, span: slice) -> Any:

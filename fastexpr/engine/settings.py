@@ -1,14 +1,14 @@
 """How many threads and how much memory the engine may use."""
 
 import os
-from contextlib import ExitStack
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from numbers import Integral
 from pathlib import Path
-from typing import Any
 
 from fastexpr.errors import InputError
 from fastexpr.files import PathLike, check_scratch
@@ -16,6 +16,7 @@ from fastexpr.files import PathLike, check_scratch
 _MEMORY_PER_THREAD = 512 * 2**20
 _MIN_MEMORY = 2**20
 _MAX_THREADS = 4096
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 @dataclass(frozen=True)
@@ -118,9 +119,23 @@ def _usable_cpus(affinity: int) -> int:
 
 @cache
 def _memory_limit() -> int:
-    """The least of the machine's memory, the cgroup's limit and the limit on resident size."""
-    # distributed.system stands alone, and importing its whole package would slow every start.
-    package: Any = find_spec("distributed")
-    spec: Any = spec_from_file_location("system", Path(package.origin).with_name("system.py"))
-    spec.loader.exec_module(system := module_from_spec(spec))
-    return system.memory_limit()
+    """The least of the machine's memory and the limits on our cgroup and on those above it."""
+    limits = [sys.maxsize]
+    with suppress(AttributeError, ValueError, OSError):  # Windows has no sysconf.
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for file in _memory_limit_files():
+        with suppress(OSError, ValueError):  # A group without a limit says "max".
+            limits.append(int(file.read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def _memory_limit_files() -> Iterator[Path]:
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, own = line.split(":", 2)
+            group = Path(own.lstrip("/"))
+            for folder in (group, *group.parents):
+                if not controllers:  # Version 2.
+                    yield _CGROUP_ROOT / folder / "memory.max"
+                elif "memory" in controllers.split(","):
+                    yield _CGROUP_ROOT / "memory" / folder / "memory.limit_in_bytes"

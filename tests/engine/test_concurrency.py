@@ -1,15 +1,16 @@
 """Calls from several threads and processes, the default resources, and the log."""
 
-import builtins
 import io
 import logging
 import multiprocessing
 import os
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import dask.system
 import pandas as pd
 import pytest
 from numba.core.compiler_lock import global_compiler_lock
@@ -129,28 +130,9 @@ def test_a_fork_while_another_thread_is_busy(path, hold, seconds):
             assert pool.apply_async(in_the_child, [path]).get(120)[1:] == (2000, before)
 
 
-@pytest.fixture
-def container(monkeypatch):
-    """A function that puts files of ours in place of the kernel's cgroup files."""
-    real_open = builtins.open
-
-    def limit(files):
-        def fake_open(file, *arguments, **options):
-            if not str(file).startswith(("/sys/fs/cgroup", "/proc/self/cgroup")):
-                return real_open(file, *arguments, **options)
-            if file not in files:
-                raise FileNotFoundError(file)
-            return io.StringIO(files[file])
-
-        monkeypatch.setattr(builtins, "open", fake_open)
-        forget()
-
-    def forget():
-        settings._usable_cpus.cache_clear()
-        settings._memory_limit.cache_clear()
-
-    yield limit
-    forget()
+def defaults():
+    with ThreadPoolExecutor(1) as pool:  # A new thread has configured nothing.
+        return pool.submit(engine.current_settings).result()
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
@@ -159,34 +141,60 @@ class TestDefaults:
         allowed = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {min(allowed)})
         try:
-            with ThreadPoolExecutor(1) as pool:
-                assert pool.submit(engine.current_settings).result().threads == 1
+            assert defaults().threads == 1
         finally:
             os.sched_setaffinity(0, allowed)
 
+    def test_threads_follow_a_containers_quota(self, monkeypatch):
+        files = {"/proc/self/cgroup": "0::/", "/sys/fs/cgroup/cpu.max": "50000 100000"}
+        monkeypatch.setattr(dask.system, "open", lambda f: io.StringIO(files[f]), raising=False)
+        monkeypatch.setattr(settings, "_usable_cpus", settings._usable_cpus.__wrapped__)
+        assert defaults().threads == 1
+
     @pytest.mark.parametrize(
-        "files",
+        ("own", "limits"),
         [
-            {
-                "/proc/self/cgroup": "0::/",
-                "/sys/fs/cgroup/cpu.max": "50000 100000",
-                "/sys/fs/cgroup/memory.max": "600000000",
-            },
-            {
-                "/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "100000",
-                "/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
-                "/sys/fs/cgroup/memory/memory.limit_in_bytes": "600000000",
-            },
+            ("0::/", {"memory.max": 600}),
+            ("4:memory:/docker/1f\n0::/", {"memory/memory.limit_in_bytes": 600}),
+            (
+                "0::/slurm/job_7/step_0/task_0",
+                {
+                    "slurm/memory.max": 900,
+                    "slurm/job_7/memory.max": 600,
+                    "slurm/job_7/step_0/memory.max": None,
+                    "slurm/job_8/memory.max": 100,
+                },
+            ),
+            (
+                "5:cpu,cpuacct:/other\n4:memory:/slurm/job_7/step_0",
+                {
+                    "memory/memory.limit_in_bytes": 9e12,
+                    "memory/slurm/job_7/memory.limit_in_bytes": 600,
+                    "memory/other/memory.limit_in_bytes": 100,
+                },
+            ),
         ],
-        ids=["cgroup v2", "cgroup v1"],
+        ids=["container v2", "container v1", "Slurm v2", "Slurm v1"],
     )
-    def test_a_container_limits_threads_and_memory(self, container, files):
-        container(files)
-        with ThreadPoolExecutor(1) as pool:  # A new thread has configured nothing.
-            defaults = pool.submit(engine.current_settings).result()
-        assert (defaults.threads, defaults.memory) == (1, 300_000_000)
+    def test_memory_is_half_of_the_tightest_limit(self, monkeypatch, tmp_path, own, limits):
+        (tmp_path / "own").write_text(f"{own}\n")
+        for name, megabytes in limits.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{int(megabytes * 1e6)}\n" if megabytes else "max\n")
+        monkeypatch.setattr(settings, "_OWN_CGROUPS", tmp_path / "own")
+        monkeypatch.setattr(settings, "_CGROUP_ROOT", tmp_path)
+        monkeypatch.setattr(settings, "_memory_limit", settings._memory_limit.__wrapped__)
+        assert defaults().memory == 300_000_000
         with fx.configure(memory="1GB"):
             assert engine.current_settings().memory == 10**9
+
+
+def test_only_a_cluster_needs_distributed(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.setattr(settings, "_memory_limit", settings._memory_limit.__wrapped__)
+    assert fx.normalize.cpm([[1, 3], [1, 1]]).shape == (2, 2)
+    with pytest.raises(fx.InputError, match=r"fastexpr\[cluster\]"):
+        engine.connect("tcp://127.0.0.1:0")
 
 
 def test_the_library_logs_and_never_prints(path, caplog, capfd):
