@@ -125,7 +125,7 @@ def camera(
 def _tested(fit: Any, what: ContrastLike, at: At) -> pd.DataFrame:
     """The fit's table, with the columns of a linear fit's gene table for a mapping to name."""
     table = fit.test(what, at=at)
-    genes = fit.data.genes if isinstance(fit, LinearFit) else {}
+    genes: Any = fit.data.genes if isinstance(fit, LinearFit) else {}
     return table.assign(**{k: v.array for k, v in genes.items() if k not in table})
 
 

@@ -34,7 +34,7 @@ _MOST_GENES = 2**28
 
 @dataclass(frozen=True)
 class Matched:
-    """The genes that take part, and the sets that can be tested, in the order of their names."""
+    """The genes that take part, and the sets that can be tested."""
 
     #: Each gene's row in the data.
     rows: Ints
@@ -74,7 +74,8 @@ def set_table(
         if name == "p_value":
             ordered[name] = np.clip(values, np.finfo(float).tiny, 1.0)
             ordered["p_adj"] = adjust(ordered[name])
-    order = np.lexsort([-by, ordered["p_value"]])
+    order = text_order(info.index.to_numpy())
+    order = order[np.lexsort([-by[order], ordered["p_value"][order]])]
     table = pd.DataFrame(
         {name: values[order] for name, values in ordered.items()}, info.index[order]
     )
@@ -99,14 +100,16 @@ def match(
     if sizes[1] is not None:
         require_whole("max_size", sizes[1], sizes[0], _MOST_GENES)
     sets = read_gene_sets(sets) if isinstance(sets, str | os.PathLike) else GeneSets.of(sets)
-    own, known = plain_ids(genes.index), pd.Index(plain_ids(sets.genes), dtype=object)
+    own, known = plain_ids(genes.index), _unversioned(sets.genes.to_numpy(object, copy=True))
     rows, ids = _translated(genes, own, mapping, known)
     kept = tested[rows] & ids.astype(bool)
     rows, ids = rows[kept], ids[kept]
-    if not (index := pd.Index(ids, dtype=object)).is_unique:
+    # The data's ids come first, so they are numbered in order unless some repeat.
+    codes = pd.factorize(np.concatenate([ids, known]))[0]
+    if len(ids) and codes[len(ids) - 1] < len(ids) - 1:
         rows, ids = _best_rows(rows, ids, merits, own, warning=mapping is None)
-        index = pd.Index(ids, dtype=object)
-    places = index.get_indexer(known)
+        codes = pd.factorize(np.concatenate([ids, known]))[0]
+    places = np.where(codes < len(ids), codes, -1)[len(ids) :]
     _require_overlap(ids, known, places >= 0, mapping)
     genes_of_ids, chosen = pd.factorize(rows)
     labels = ids
@@ -117,22 +120,27 @@ def match(
         labels = np.array(["/".join(sorted(several)) for several in names], object)
     numbers = np.append(genes_of_ids, -1)[places]
     members = renumber(sets.members.indptr, sets.members.indices, numbers, len(chosen))
-    by_name = text_order(sets.info.index.to_numpy())
-    found = np.diff(members.indptr)[by_name]
+    found = np.diff(members.indptr)
     # A set of all the genes has nothing to be compared with.
-    usable = by_name[(found >= sizes[0]) & (found <= min(sizes[1] or _MOST_GENES, len(chosen) - 1))]
+    most = min(sizes[1] or _MOST_GENES, len(chosen) - 1)
+    usable = np.flatnonzero((found >= sizes[0]) & (found <= most))
     if not len(usable):
         raise InputError(
             f"No set can be tested: they have {found.min():,} to {found.max():,} of the "
             f"{len(chosen):,} genes in the data, with min_size={sizes[0]} and max_size={sizes[1]}."
         )
-    return Matched(chosen.astype(np.int64), labels, sets.info.iloc[usable], members[usable])
+    members = members[usable] if len(usable) < len(sets) else members
+    return Matched(chosen.astype(np.int64), labels, sets.info.iloc[usable], members)
 
 
 def plain_ids(ids: Any) -> Ids:
     """Ids as text, and Ensembl's without their version."""
-    texts = as_text_ids(ids)
-    joined = "".join(filter(None, listed := texts.tolist()))
+    return _unversioned(as_text_ids(ids))
+
+
+def _unversioned(texts: Ids) -> Ids:
+    listed = texts.tolist()
+    joined = "".join(listed if all(listed) else filter(None, listed))
     for at, id_ in enumerate(
         listed if "ENS" in joined and ("." in joined or "_" in joined) else []
     ):
@@ -165,9 +173,7 @@ def _best_rows(
     return rows[best], ids[best]
 
 
-def _translated(
-    genes: pd.DataFrame, own: Ids, mapping: IdMapping, known: pd.Index
-) -> tuple[Ints, Ids]:
+def _translated(genes: pd.DataFrame, own: Ids, mapping: IdMapping, known: Ids) -> tuple[Ints, Ids]:
     """Pairs of a row and an id that it goes by."""
     if isinstance(mapping, str) and mapping in genes.columns:
         mapping = genes[mapping]
@@ -185,7 +191,7 @@ def _translated(
             f"The mapping has only {max(matches):,} of the data's {len(distinct):,} ids. The data "
             f"have {_examples(distinct)}, and the mapping has {_examples(source)}."
         )
-    target = max(columns, key=lambda column: int(known.isin(column).sum()))
+    target = max(columns, key=lambda column: len(set(column).intersection(known)))
     pairs = pd.DataFrame({"own": own, "row": np.arange(len(own))}).merge(
         pd.DataFrame({"own": source, "id": target}).dropna().drop_duplicates()
     )
@@ -217,7 +223,7 @@ def _mapping_columns(mapping: Any, genes: pd.DataFrame) -> list[Ids]:
     return columns if numbered else [plain_ids(mapping.index), *columns]
 
 
-def _require_overlap(ids: Ids, known: pd.Index, shared: Bools, mapping: IdMapping) -> None:
+def _require_overlap(ids: Ids, known: Ids, shared: Bools, mapping: IdMapping) -> None:
     if shared.sum() >= max(1, LEAST_OVERLAP * min(len(ids), len(known))):
         return
     way_out = "Use sets with the data's kind of id, or translate the data's with mapping=."

@@ -8,8 +8,9 @@ from fastexpr_kernels.jit import Floats, Ints, inline, kernel
 
 # Tables whose probabilities differ by less than this are equally likely.
 _SAME = 1 + 1e-7
+_NEGLIGIBLE, _NEGLIGIBLE_MOMENT = 1e-16, 1e-11
 # Newton's method squares the error, so a step this small leaves almost none.
-_NEGLIGIBLE, _CONVERGED, _MOST_STEPS = 1e-16, 1e-6, 100
+_CONVERGED, _MOST_STEPS = 1e-5, 100
 
 
 @kernel
@@ -30,7 +31,7 @@ def fisher_tests(
             terms[last + 1] = terms[last] * _ratio(last, size, listed, universe)
             last += 1
         while first > low and (first > seen or terms[first] > _NEGLIGIBLE * terms[seen]):
-            terms[first - 1] = terms[first] / _ratio(first - 1, size, listed, universe)
+            terms[first - 1] = terms[first] * (1 / _ratio(first - 1, size, listed, universe))
             first -= 1
         total, tail = 0.0, 0.0
         for x in range(first, last + 1):
@@ -57,14 +58,18 @@ def _odds_ratio(seen: int, size: int, listed: int, universe: int, low: int, high
     odds = (_ratio(seen - 1, size, listed, universe) * _ratio(seen, size, listed, universe)) ** -0.5
     for _ in range(_MOST_STEPS):
         total, first, second = 1.0, 0.0, 0.0
-        for direction in (1, -1):
-            term, x = 1.0, seen
-            while x != (high if direction > 0 else low) and term > _NEGLIGIBLE:
-                ratio = odds * _ratio(min(x, x + direction), size, listed, universe)
-                term, x = term * ratio if direction > 0 else term / ratio, x + direction
-                total += term
-                first += term * (x - seen)
-                second += term * (x - seen) ** 2
+        term, x = 1.0, seen
+        while x < high and term > _NEGLIGIBLE_MOMENT:
+            term *= odds * _ratio(x, size, listed, universe)
+            x += 1
+            total, first = total + term, first + term * (x - seen)
+            second += term * ((x - seen) * (x - seen))
+        term, x = 1.0, seen
+        while x > low and term > _NEGLIGIBLE_MOMENT:
+            x -= 1
+            term *= 1 / (odds * _ratio(x, size, listed, universe))
+            total, first = total + term, first + term * (x - seen)
+            second += term * ((x - seen) * (x - seen))
         excess = first / total
         step = excess / (second / total - excess**2)
         odds *= math.exp(-min(max(step, -1.0), 1.0))

@@ -99,14 +99,13 @@ def _number_words(text: Bytes, n_words: int, bits: int) -> tuple[Codes, Bytes]:
 @kernel
 def renumbered(bounds: Codes, codes: Codes, numbers: Codes) -> tuple[Codes, Codes]:
     """Runs of codes with each replaced by its number, less repeats and the numbers that are -1."""
-    kept, kept_bounds = np.empty(len(codes) + 1, np.int32), np.zeros(len(bounds), np.int32)
-    last_run, at = np.full(max(numbers.max(), 0) + 2, -1, np.int32), np.uint64(0)
+    kept, kept_bounds = np.empty(len(codes), np.int32), np.zeros(len(bounds), np.int32)
+    last_run, at = np.full(max(numbers.max(), 0) + 1, -1, np.int32), np.uint64(0)
     for run in range(len(bounds) - 1):
-        last_run[0] = run
-        for code in codes[bounds[run] : bounds[run + 1]]:
-            number = numbers[np.uint32(code)]
-            kept[at] = number
-            at += np.uint64(last_run[np.uint64(number + 1)] != run)
-            last_run[np.uint64(number + 1)] = run
+        for i in range(np.uint64(bounds[run]), np.uint64(bounds[run + 1])):
+            number = numbers[np.uint32(codes[i])]
+            if number >= 0 and last_run[np.uint32(number)] != run:
+                kept[at], last_run[np.uint32(number)] = number, run
+                at += np.uint64(1)
         kept_bounds[run + 1] = at
     return kept_bounds, kept[:at]

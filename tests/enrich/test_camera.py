@@ -105,6 +105,7 @@ def test_mammary_study():
         assert_agrees(table["p_adj"], expected["FDR"], 1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:The dispersions")
 def test_a_count_model_is_tested_on_its_z_scores():
     fit = fx.de.deseq2(fx.Dataset(COUNTS, SAMPLES), "~ group")
     expected = fx.enrich.camera(fit.test(COMPARISON)["stat"], SETS)

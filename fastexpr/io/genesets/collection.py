@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from fastexpr.errors import InputError, listing
 
+_SPACES = " \t\r\n\u00a0"
+
 
 class GeneSets(Mapping[str, list[str]]):
     """A read-only mapping from the name of each set to its genes.
@@ -23,7 +25,7 @@ class GeneSets(Mapping[str, list[str]]):
     genes
         The id of every gene in any set.
     members
-        A boolean SciPy CSR array, (sets, genes).
+        A boolean SciPy CSR array, (sets, genes), which may repeat an entry as its source did.
 
     Examples
     --------
@@ -59,16 +61,17 @@ class GeneSets(Mapping[str, list[str]]):
         if not bounds[-1]:
             raise InputError("The gene sets are all empty.")
         codes, distinct = _numbered(lists, int(bounds[-1]))
-        numbers, ids = np.arange(len(distinct)), as_text_ids(distinct)
-        if ids.tolist() != distinct:
+        if (ids := as_text_ids(distinct)).tolist() == distinct:
+            members = _sparse_rows(bounds, codes, len(ids))
+        else:
             numbers, ids = pd.factorize(ids)
-        members = renumber(bounds, codes, numbers, len(ids))
+            members = renumber(bounds, codes, numbers, len(ids))
         return cls(pd.DataFrame(index=index), pd.Index(ids, dtype=object), members)
 
     def __getitem__(self, name: str) -> list[str]:
         row = self.info.index.get_loc(name)
         start, stop = self.members.indptr[row:][:2]  # type: ignore[misc]
-        return self.genes.to_numpy()[self.members.indices[start:stop]].tolist()
+        return list(dict.fromkeys(self.genes.to_numpy()[self.members.indices[start:stop]]))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.info.index)
@@ -91,19 +94,25 @@ def incidence(rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int])
 
 def renumber(bounds: Any, codes: Any, numbers: Any, n_columns: int) -> Any:
     """A boolean CSR array whose rows are runs of codes, and whose columns are their numbers."""
-    from scipy.sparse import csr_array
-
     from fastexpr_kernels.set_members import renumbered
 
-    bounds, columns = renumbered(*(np.asarray(a, np.int32) for a in (bounds, codes, numbers)))
-    return csr_array((np.ones(len(columns), bool), columns, bounds), (len(bounds) - 1, n_columns))
+    arrays = (np.asarray(array, np.int32) for array in (bounds, codes, numbers))
+    return _sparse_rows(*renumbered(*arrays), n_columns)
+
+
+def _sparse_rows(bounds: Any, columns: Any, n_columns: int) -> Any:
+    from scipy.sparse import csr_array
+
+    arrays = np.ones(len(columns), bool), columns, bounds.astype(columns.dtype)
+    return csr_array(arrays, (len(bounds) - 1, n_columns))
 
 
 def as_text_ids(ids: Any) -> NDArray[np.object_]:
     """Ids as text without padding, or None where there is none. The number 7157.0 is "7157"."""
     texts = ids.tolist() if hasattr(ids, "tolist") else list(ids)
     try:
-        clean = all(texts) and len("".join(["<", *texts, ">"]).split(maxsplit=1)) == 1
+        joined = "".join(texts)
+        clean = all(texts) and not any(space in joined for space in _SPACES)
     except TypeError:
         clean = False
     if not clean:
@@ -117,8 +126,12 @@ def _numbered(lists: list[Any], total: int) -> tuple[NDArray[Any], list[Any]]:
 
     # Hashing one long text is several times faster than hashing each of its Python strings.
     with suppress(TypeError, UnicodeError):
-        texts = ["\0".join(genes) for genes in lists if len(genes)]
-        text = np.frombuffer("\0".join([*texts, "\0" * PADDING]).encode(), np.uint8)
+        joined = bytearray()
+        for genes in filter(len, lists):
+            joined += "\0".join(genes).encode()
+            joined.append(0)
+        joined += bytes(PADDING)
+        text = np.frombuffer(joined, np.uint8)
         if len(text) - np.count_nonzero(text) == total + PADDING:
             codes, distinct = number_words(text, total)
             return codes, distinct.tobytes().decode().split("\0")[:-1]
