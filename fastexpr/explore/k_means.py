@@ -10,7 +10,7 @@ import pandas as pd
 
 from fastexpr import engine
 from fastexpr.dataset import DataLike, as_dataset
-from fastexpr.errors import InputError
+from fastexpr.errors import InputError, own_warning_filters
 from fastexpr.explore.items import Between, Items, require_memory
 from fastexpr.explore.points import (
     Geometry,
@@ -191,7 +191,7 @@ def _fit(points: Floats, k: int, starts: int, seed: int) -> tuple[Ints, float]:
 
     random = np.random.RandomState(np.random.MT19937(seed))
     model = cluster.KMeans(k, n_init=starts if k > 1 else 1, tol=0, random_state=random)
-    with warnings.catch_warnings(), threadpool_limits(engine.current_settings().threads, "openmp"):
+    with own_warning_filters(), threadpool_limits(engine.current_settings().threads, "openmp"):
         warnings.simplefilter("ignore", ConvergenceWarning)  # About fewer distinct points than k.
         model.fit(points)
     return pd.factorize(model.labels_)[0].astype(np.int64), float(model.inertia_)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastexpr.errors import InputError
+from fastexpr.errors import InputError, own_warning_filters
 from fastexpr.files import PathLike, atomic_file
 from fastexpr.io.output import check_file
 from fastexpr.io.request import optional
@@ -109,7 +109,7 @@ def _in_full_rows(figures: Iterable[Figure]) -> list[Figure]:
 def _picture(figure: Figure) -> str:
     """A PNG in base64. A figure of its own needs no screen, and leaves pyplot alone."""
     # The default style, since the user's could send names through TeX.
-    with import_module("matplotlib.style").context("default"), warnings.catch_warnings():
+    with import_module("matplotlib.style").context("default"), own_warning_filters():
         # A name in a script that the font lacks is still whole in the tables.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         size = _WHOLE if figure.wide else _HALF
