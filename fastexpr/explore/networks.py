@@ -1,7 +1,6 @@
 """Co-expression networks, as tables of edges."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastexpr.errors import InputError, require_choice, require_flag
 from fastexpr.explore.items import Spreads, require_memory
 from fastexpr.explore.metrics import SIMILARITIES, Pairs, checked_items
 from fastexpr.explore.pairwise import warn_of_constant
+from fastexpr.explore.screening import screened_bands, strong_values
 from fastexpr.explore.tiling import upper_tiles
 from fastexpr.limits import require_whole, require_within
 from fastexpr_kernels.jit import Floats, Ints
@@ -103,23 +103,51 @@ def coexpression(
     return pd.DataFrame(columns, copy=False)
 
 
+@dataclass(frozen=True)
+class _Search:
+    """What is wanted of each tile."""
+
+    pairs: Pairs
+    signed: bool
+    #: The least strength that is of use to each gene.
+    floors: Floats
+    k: int | None
+    screened: bool
+
+    def partners(
+        self, cells: int, rows: slice, columns: slice
+    ) -> tuple[Floats, Ints, Floats, Ints]:
+        assert self.k is not None
+        tile, floors = self._tile(cells, rows, columns)
+        return tile_partners(tile, rows.start, columns.start, self.k, self.signed, floors)
+
+    def edges(self, cells: int, rows: slice, columns: slice) -> _Edges:
+        tile, floor = self._tile(cells, rows, columns)[0], self.floors[0]
+        strong = tile >= floor if self.signed else (tile >= floor) | (tile <= -floor)
+        found = np.flatnonzero(np.triu(strong, 1) if rows == columns else strong)
+        genes, partners = np.divmod(found, tile.shape[1])
+        return genes + rows.start, partners + columns.start, tile.ravel()[found]
+
+    def _tile(
+        self, cells: int, rows: slice, columns: slice
+    ) -> tuple[Floats, tuple[Floats, Floats]]:
+        floors = self.floors[rows].copy(), self.floors[columns].copy()
+        if self.screened:
+            return strong_values(self.pairs, rows, columns, self.signed, floors, self.k), floors
+        return self.pairs.values(cells, rows, columns), floors
+
+
 def _strongest(pairs: Pairs, k: int, floor: float, signed: bool) -> _Edges:
     n = len(pairs)
     values, partners, floors = np.zeros((n, k)), np.full((n, k), -1), np.full(n, floor)
     # The floors rise between batches of tiles, which saves work but changes no result.
-    work = partial(_tile_partners, pairs, k, signed, floors)
-    for rows, columns, found in upper_tiles(pairs, work, "Finding partners"):
+    spans = screened_bands(pairs, k)
+    search = _Search(pairs, signed, floors, k, spans is not None)
+    for rows, columns, found in upper_tiles(pairs, search.partners, "Finding partners", spans):
         for span, new in ((rows, found[:2]), (columns, found[2:])):
             merge_partners(values[span], partners[span], floors[span], *new, signed)
     filled = partners >= 0
     return np.nonzero(filled)[0], partners[filled], values[filled]
-
-
-def _tile_partners(
-    pairs: Pairs, k: int, signed: bool, floors: Floats, cells: int, rows: slice, columns: slice
-) -> tuple[Floats, Ints, Floats, Ints]:
-    tile, least = pairs.values(cells, rows, columns), (floors[rows].copy(), floors[columns].copy())
-    return tile_partners(tile, rows.start, columns.start, k, signed, least)
 
 
 def _all_above(pairs: Pairs, floor: float, signed: bool) -> _Edges:
@@ -133,23 +161,12 @@ def _all_above(pairs: Pairs, floor: float, signed: bool) -> _Edges:
         expected = round(found * (n / _PROBED_GENES) ** 2)
         if found > _PROBED_GENES and _EDGE_BYTES * expected > 2 * engine.current_settings().memory:
             require_memory(_EDGE_BYTES * expected, f"A table of about {expected:,} edges", way_out)
-    parts, count = [], 0
-    for *_, edges in upper_tiles(
-        pairs, partial(_tile_edges, pairs, floor, signed), "Finding pairs"
-    ):
+    parts, count, spans = [], 0, screened_bands(pairs, None)
+    search = _Search(pairs, signed, np.full(n, floor), None, spans is not None)
+    for *_, edges in upper_tiles(pairs, search.edges, "Finding pairs", spans):
         parts.append(edges)
         count += len(edges[0])
         if n > _PROBED_GENES:
             require_memory(_EDGE_BYTES * count, f"A table of over {count:,} edges", way_out)
     genes, partners, values = map(np.concatenate, zip(*parts, strict=True))
     return genes, partners, values
-
-
-def _tile_edges(
-    pairs: Pairs, floor: float, signed: bool, cells: int, rows: slice, columns: slice
-) -> _Edges:
-    tile = pairs.values(cells, rows, columns)
-    strong = tile >= floor if signed else (tile >= floor) | (tile <= -floor)
-    found = np.flatnonzero(np.triu(strong, 1) if rows == columns else strong)
-    genes, partners = np.divmod(found, tile.shape[1])
-    return genes + rows.start, partners + columns.start, tile.ravel()[found]

@@ -27,10 +27,10 @@ def tile_cells() -> int:
     return settings.memory // settings.threads // (8 * _ARRAYS)
 
 
-def item_bands(pairs: Pairs) -> list[slice]:
-    """The runs of items that make the sides of tiles."""
+def item_bands(pairs: Pairs, side: int | None = None) -> list[slice]:
+    """The runs of items that make the sides of tiles, each of at most ``side``."""
     items, cells = pairs.items, tile_cells()
-    side = min(_LONGEST_SIDE, math.isqrt(cells))
+    side = side or min(_LONGEST_SIDE, math.isqrt(cells))
     if pairs.needs_whole_items:
         side = min(side, 8 * cells // items.n_features)
     if len(items) ** 2 * items.n_features > _SMALLEST_SHARED_WORK:
@@ -50,10 +50,13 @@ def whole_matrix(pairs: Pairs, work: Callable[[int, slice, slice], Floats]) -> F
 
 
 def upper_tiles(
-    pairs: Pairs, work: Callable[[int, slice, slice], Result], label: str
+    pairs: Pairs,
+    work: Callable[[int, slice, slice], Result],
+    label: str,
+    spans: list[slice] | None = None,
 ) -> Iterator[tuple[slice, slice, Result]]:
     """``work(cells, rows, columns)`` for each tile on or above the diagonal."""
-    spans = item_bands(pairs)
+    spans = spans or item_bands(pairs)
     # The diagonal tiles take half the time, so they come last, to even out the threads.
     return map_tiles(pairs, work, [*combinations(spans, 2), *zip(spans, spans, strict=True)], label)
 

@@ -5,7 +5,7 @@ An empty place has the partner -1. Of equally strong partners the earlier gene i
 
 import numpy as np
 
-from fastexpr_kernels.jit import Floats, Ints, inline, kernel
+from fastexpr_kernels.jit import Floats, Ints, inline, kernel, vector_kernel
 
 
 @kernel
@@ -46,6 +46,17 @@ def merge_partners(
             if new[i, j] >= 0:
                 floor = _offer(values[i], partners[i], new_values[i, j], new[i, j], signed)
                 floors[i] = max(floors[i], floor)
+
+
+@vector_kernel
+def chosen_products(left: Floats, right: Floats, places: Ints, products: Floats) -> None:
+    """Fill in ``left @ right.T`` at some places of the flattened result."""
+    for place in places:
+        i, j = divmod(place, len(right))
+        x, y, total = left[i], right[j], 0.0
+        for feature in range(len(x)):
+            total += x[feature] * y[feature]
+        products[i, j] = total
 
 
 @kernel

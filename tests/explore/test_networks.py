@@ -1,9 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastexpr as fx
 from fastexpr.errors import FastexprWarning, InputError
+from fastexpr.explore import networks
 from tests.explore.examples import patchy, profiles
 
 
@@ -38,6 +41,38 @@ def test_edges_are_those_of_the_whole_matrix(signed, on_disk, tmp_path):
         assert_same_edges(network(data, cutoff=0.8, signed=signed), strong[strong["forward"]])
         both = network(data, 3, cutoff=0.8, signed=signed)
     assert_same_edges(both, strong.groupby("gene").head(3))
+
+
+@pytest.mark.filterwarnings("ignore:.*do not vary")
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("method", ["pearson", "spearman"])
+def test_screening_loses_no_edge(method, signed, monkeypatch, tmp_path):
+    values, rng = profiles(700, 400), np.random.default_rng(0)
+    # Single precision cannot order the partners of these genes.
+    values.iloc[::50] = values.iloc[0].to_numpy() + rng.normal(0, 2e-4, (14, 400))
+    values.iloc[1] = 2.0
+    ranks = values.rank(axis=1) if method == "spearman" else values
+    with np.errstate(invalid="ignore"):
+        square = pd.DataFrame(np.corrcoef(ranks), values.index, values.index)
+    edges = every_edge(square, signed)
+    if method == "spearman":  # Exact ties must not be ordered by NumPy's rounding.
+        edges["strength"] = edges["strength"].round(12)
+        keys = [values.index.get_indexer(edges[name]) for name in ("partner", "gene")]
+        edges = edges.iloc[np.lexsort((keys[0], -edges["strength"], keys[1]))]
+    cutoff = np.sort(edges["strength"])[-2002:-1999:2].mean()
+    strong = edges[edges["strength"] >= cutoff]
+    tiles, screen = [], networks.strong_values
+    monkeypatch.setattr(
+        networks, "strong_values", lambda *given: tiles.append(screen(*given)) or tiles[-1]
+    )
+    network = partial(fx.explore.coexpression, method=method, signed=signed)
+    assert_same_edges(network(values, 3), edges.groupby("gene").head(3))
+    with fx.configure(memory="8MiB", threads=2):
+        fx.Dataset(values).write(tmp_path / "values.zarr")
+        data = fx.read(tmp_path / "values.zarr")
+        assert_same_edges(network(data, 3), edges.groupby("gene").head(3))
+        assert_same_edges(network(data, cutoff=cutoff), strong[strong["forward"]])
+    assert np.mean([np.isnan(tile).mean() for tile in tiles]) > 0.5
 
 
 def test_pairs_that_share_few_samples_and_constant_genes_have_no_edges():
