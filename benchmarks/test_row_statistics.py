@@ -13,6 +13,8 @@ from tests.support import assert_agrees
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+EDGES = np.linspace(0, 20, 41)
+
 
 def by_site(test):
     def adjusted(d, module):
@@ -72,6 +74,14 @@ JOBS = {
         pick=p_adj,
         python=by_site("f_oneway"),
         r=("genefilter", 'p.adjust(rowFtests(values, site)$p.value, "BH")'),
+    ),
+    "sample_quantiles": Job(
+        lambda d: stats.sample_quantiles(d.log_data()),
+        python={"numpy": lambda d, _: np.quantile(d.logs, [0, 0.25, 0.5, 0.75, 1], axis=0).T},
+    ),
+    "sample_histograms": Job(
+        lambda d: stats.sample_histograms(d.log_data(), EDGES),
+        python={"numpy": lambda d, _: [np.histogram(x, EDGES)[0] for x in d.logs.to_numpy().T]},
     ),
     "kruskal_wallis": Job(
         lambda d: stats.kruskal_wallis(d.log_data(), "site"), pick=p_adj, python=by_site("kruskal")

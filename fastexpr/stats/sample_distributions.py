@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fastexpr import engine
 from fastexpr.dataset import DataLike, as_dataset
 from fastexpr.errors import InputError, require_flag
+from fastexpr_kernels.histograms import grid_counts
 from fastexpr_kernels.jit import Floats, Ints
 from fastexpr_kernels.selection import row_quantiles
 
@@ -70,7 +71,7 @@ def sample_densities(data: DataLike, *, log: bool = False) -> pd.DataFrame:
 
     require_flag("log", log)
     data = as_dataset(data)
-    spans = sample_quantiles(data).dropna().to_numpy()
+    spans = sample_quantiles(data, (0, 0.25, 0.75, 1)).dropna().to_numpy()
     if not len(spans):
         raise InputError("The data have no finite values.")
     if log:
@@ -79,10 +80,11 @@ def sample_densities(data: DataLike, *, log: bool = False) -> pd.DataFrame:
         spans = np.log2(spans + 1)
     low, high = spans.min(), spans.max()
     reach = high - low or 1.0
-    spread = np.median(spans[:, 3] - spans[:, 1]) / _NORMAL_IQR or reach / 6
+    spread = np.median(spans[:, 2] - spans[:, 1]) / _NORMAL_IQR or reach / 6
     bandwidth = max(0.9 * spread * data.shape[0] ** -0.2, reach / _BINS)
     edges, step = np.linspace(low - 3 * bandwidth, high + 3 * bandwidth, _BINS + 1, retstep=True)
-    counts = sample_histograms(data, np.exp2(edges) - 1 if log else edges).to_numpy(np.float64)
+    count = partial(_on_grid, bool(log), float(edges[0]), float(step))
+    counts = engine.map_samples(count, data.matrix, label="Counting")
     totals = counts.sum(axis=1, keepdims=True)
     smooth = gaussian_filter1d(counts, bandwidth / step, axis=1, mode="constant")
     smooth /= np.where(totals > 0, totals * step, np.nan)
@@ -91,7 +93,14 @@ def sample_densities(data: DataLike, *, log: bool = False) -> pd.DataFrame:
 
 def _quantiles(shares: Floats, samples: slice, block: Floats) -> Floats:
     block[np.isinf(block)] = np.nan
-    return np.column_stack([row_quantiles(block, share) for share in shares])
+    ends = {0: np.fmin, 1: np.fmax}
+    return np.column_stack(
+        [ends[p].reduce(block, axis=1) if p in ends else row_quantiles(block, p) for p in shares]
+    )
+
+
+def _on_grid(log: bool, low: float, step: float, samples: slice, block: Floats) -> Floats:
+    return grid_counts(block, log, low, step, _BINS)
 
 
 def _histograms(edges: Floats, samples: slice, block: Floats) -> Ints:

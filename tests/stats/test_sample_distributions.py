@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import fastexpr as fx
+from fastexpr_kernels.histograms import grid_counts
 
 
 @pytest.fixture
@@ -29,9 +30,19 @@ def test_quantiles_and_histograms_are_numpys_in_memory_and_on_disk(values, tmp_p
 
 @pytest.mark.parametrize("log", [False, True])
 def test_densities_are_close_to_scipys(values, log):
-    table = fx.stats.sample_densities(2 ** values[3:] - 1 if log else values, log=log)
+    unlogged = np.where(np.isfinite(values), 2**values - 1, values)
+    table = fx.stats.sample_densities(unlogged if log else values, log=log)
     expected = [stats.gaussian_kde(c, 0.9 * 3000**-0.2)(table.columns) for c in finite(values)]
     assert_allclose(table, expected, atol=0.006)
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_the_grid_counts_only_finite_values_within_it(log):
+    values = np.array([np.nan, np.inf, -np.inf, -5, 0.5, 2.5, 2.6, 2000])
+    assert grid_counts(values[None], log, 0.0, 1.0, 1000)[0, :3].tolist() == (
+        [1, 2, 0] if log else [1, 0, 2]
+    )
+    assert grid_counts(values[None], log, -2000.0, 1.0, 3500).sum() == 4
 
 
 def test_constant_and_empty_samples():
