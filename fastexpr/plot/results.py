@@ -55,7 +55,8 @@ def volcano(
     evidence = _evidence(_p_values(table))
     ax = _genes(table, effects, evidence, effects, alpha, min_effect, label, names, ax)
     reach = max(map(abs, ax.get_xlim()))
-    ax.set(xlabel=title, ylabel=_evidence_title(evidence), xlim=(-reach, reach), ylim=(0, None))
+    xlim = (0 if _is_unsigned(table) else -reach, reach)
+    ax.set(xlabel=title, ylabel=_evidence_title(evidence), xlim=xlim, ylim=(0, None))
     return ax
 
 
@@ -222,7 +223,17 @@ def _effects(table: pd.DataFrame, name: str | None) -> tuple[Floats, str]:
             "as in fit.test((column, numerator, denominator))."
         )
     titles = {"log2fc": "log2 fold change", "log2fc_shrunk": "Shrunken log2 fold change"}
-    return effects, (titles | {"effect": "Effect"}).get(name, style.text(name))
+    titles["effect"] = titles["log2fc"] if "fold_change" in table else "Effect"
+    if _is_unsigned(table):
+        titles["effect"] = "Share of variance explained"
+    return effects, titles.get(name, style.text(name))
+
+
+def _is_unsigned(table: pd.DataFrame) -> bool:
+    """Whether this is from an ANOVA or a Kruskal-Wallis test, even if it has been saved since."""
+    if not {"effect", "se", "stat"} <= set(table) or "auc" in table:
+        return False
+    return bool(table["se"].isna().all() and not (table["effect"] < 0).any())
 
 
 def _within_reach(values: Floats) -> tuple[Floats, Floats]:
@@ -265,7 +276,9 @@ def _genes(
         )
     shown = ~np.isnan(x + y + p_value)
     called = shown & passed & (np.abs(effects) >= min_effect)
-    down, up = called & (effects < 0), called & (effects > 0)
+    # Medians can be equal, as of mostly silent genes, where the ranks clearly differ.
+    signs = np.where(effects, effects, _column(table, "auc") - 0.5) if "auc" in table else effects
+    down, up = called & (signs < 0), called & (signs > 0)
     if isinstance(label, int | np.integer):
         require_whole("label", label or 0, 0, naming.MOST_NAMES)
         by_evidence = np.lexsort((-np.abs(effects), p_value))
@@ -277,6 +290,8 @@ def _genes(
     ax = style.axes(ax)
     kinds = {"Other": (shown & ~down & ~up, style.GREY), "Down": (down, style.BLUE)}
     kinds["Up"] = up, style.RED
+    if _is_unsigned(table):
+        kinds = {"Other": kinds["Other"], "Differs": kinds["Up"]}
     handles = [
         _draw(ax, x[own], y[own], beyond[own], color, shown.sum()) for own, color in kinds.values()
     ]

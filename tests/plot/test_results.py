@@ -71,6 +71,26 @@ def test_ma_colours_fold_changes_by_their_cut_off():
     ax = drawn(fx.plot.ma, fx.stats.fold_change(data, ("group", "b", "a")))
     assert_allclose(dots(ax, style.RED), [[6.5, 3]])
     assert_allclose(dots(ax, style.GREY), [[6.25, 0.5]])
+    assert ax.get_ylabel() == "log2 fold change"
+
+
+@pytest.fixture
+def mostly_silent():
+    values = np.zeros((2, 80))
+    values[0, :18], values[1, -18:] = np.arange(1, 19), np.arange(1, 19)
+    return fx.Dataset(values, {"group": np.repeat(["a", "b"], 40)}, scale="log2")
+
+
+@pytest.mark.parametrize("test", [fx.stats.one_way_anova, fx.stats.kruskal_wallis])
+def test_a_test_without_a_direction_calls_no_gene_up(mostly_silent, test):
+    ax = drawn(fx.plot.volcano, test(mostly_silent, "group"))
+    assert entries(ax)[:2] == ["Other (0)", "Differs (2)"]
+    assert (ax.get_xlabel(), ax.get_xlim()[0]) == ("Share of variance explained", 0)
+
+
+def test_ranks_give_the_direction_where_medians_are_equal(mostly_silent):
+    ax = drawn(fx.plot.volcano, fx.stats.wilcoxon(mostly_silent, ("group", "b", "a")))
+    assert entries(ax)[:3] == ["Other (0)", "Down (1)", "Up (1)"]
 
 
 @pytest.mark.parametrize("form", [np.ravel, fx.Dataset])
