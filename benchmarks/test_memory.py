@@ -27,6 +27,7 @@ JOBS = {
     "quantile, t": (COHORT, f"fx.stats.t_test(fx.normalize.quantile(data), {COMPARISON})", 1.5),
     "log-CPM, PCA": (COHORT, f"fx.explore.pca({LOGGED}, 5).scores", 2),
     "QC": (COHORT, "fx.qc.check(data, 'group').samples", 2),
+    "OUTRIDER": ((6_000, 17_382), "fx.outliers.outrider(data).samples", 1.5),
     "log-CPM, co-expression": (COHORT, f"fx.explore.coexpression({LOGGED}, 5)", 2),
     "voom, camera": (
         COHORT,
