@@ -51,7 +51,7 @@ class Folder(Location):
         return any(self.root.iterdir()) if self.root.is_dir() else self.root.exists()
 
     def names(self) -> list[str]:
-        return sorted(item.name for item in self.root.iterdir() if not item.name.startswith("."))
+        return sorted(item.name for item in self.root.iterdir())
 
     def holds(self, other: Location) -> bool:
         return isinstance(other, Folder) and other.root.is_relative_to(self.root)

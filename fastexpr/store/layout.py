@@ -2,9 +2,11 @@
 
 import json
 import logging
+import re
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 from uuid import uuid4
 
@@ -15,11 +17,11 @@ from numpy.typing import DTypeLike
 
 from fastexpr import engine
 from fastexpr.engine.cluster import active_client
-from fastexpr.errors import InputError
+from fastexpr.errors import InputError, listing
 from fastexpr.files import PathLike
 from fastexpr.scale import SCALES, Scale
 from fastexpr.store.frames import encoding, read_frame, write_frame
-from fastexpr.store.location import ROOT_KEY, Location, StoreError, source_of
+from fastexpr.store.location import PARTS, ROOT_KEY, Location, StoreError, source_of
 from fastexpr.store.tiles import COMPRESSION_LEVEL, Tiles, damaged
 
 _log = logging.getLogger(__name__)
@@ -29,6 +31,8 @@ FORMAT_VERSION = 1
 Filling: TypeAlias = tuple[DTypeLike, Callable[[engine.Target], object]]
 
 _MATRIX, _LENGTHS = "X", "layers/lengths"
+# What file managers, Jupyter and network file systems leave in any folder.
+_LITTER = re.compile(r"Thumbs\.db|desktop\.ini|\.(DS_Store|directory|ipynb_checkpoints|_.*|nfs.*)")
 
 
 class Contents(NamedTuple):
@@ -53,6 +57,29 @@ def is_foreign(path: PathLike) -> bool:
     return root is not None and b"zarr_format" in root and b'"format_version"' not in root
 
 
+def check_replaceable(path: PathLike, overwrite: bool) -> None:
+    """Refuse a path that holds anything but a store of ours that may be overwritten."""
+    location = Location.of(path).current()
+    if not location.is_taken():
+        return
+    if _our_attributes(location.get(ROOT_KEY)) is None:
+        raise FileExistsError(
+            f"{path} exists and is not a fastexpr store, so it is never replaced. "
+            "Choose another path."
+        )
+    if not overwrite:
+        raise FileExistsError(
+            f"The store {path} already exists. Choose another path, remove it or, to import or "
+            "write over it, pass overwrite=True."
+        )
+    others = [name for name in location.names() if name not in (*PARTS, ROOT_KEY)]
+    if added := [name for name in others if not _LITTER.fullmatch(name)]:
+        raise FileExistsError(
+            f"The store {path} also holds {listing(added)}, which would be lost with it. "
+            "Move that out, or choose another path."
+        )
+
+
 def create(
     path: PathLike,
     matrix: Filling,
@@ -73,7 +100,14 @@ def create(
         checksums = {key: google_crc32c.value(data) for key, data in files.items()}
         for name, (_, fill) in fillings.items():
             fill(arrays[name])
+        if lost := draft.missing(chain(files, *(array.keys() for array in arrays.values()))):
+            raise StoreError(
+                f"Cannot write {path}: {len(lost):,} parts were removed from its draft, or workers "
+                "wrote them to another server. Nothing changed."
+            )
         draft.put(ROOT_KEY, stamp := _root_metadata(scale, checksums))
+        if overwrite:  # Hours may have passed since the first check.
+            check_replaceable(str(location), overwrite)
     _log.info("Wrote %s: %d genes x %d samples", location, *shape)
     for array in arrays.values():
         array.location, array.stamp = location, stamp

@@ -63,13 +63,17 @@ class Location(ABC):
         for key, *parts in items:
             self.put(key, *parts)
 
+    def missing(self, keys: Iterable[str]) -> set[str]:
+        """Which of the keys that were put are not here, if ``put`` could not tell by itself."""
+        return set()
+
     @abstractmethod
     def is_taken(self) -> bool:
         """Whether anything is here. An empty folder does not count."""
 
     @abstractmethod
     def names(self) -> list[str]:
-        """The first parts of the keys here, other than hidden ones."""
+        """The first parts of the keys here, other than those of a write in progress."""
 
     @abstractmethod
     def holds(self, other: "Location") -> bool:

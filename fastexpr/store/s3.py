@@ -55,11 +55,14 @@ class Prefix(Location):
     def put_all(self, items: Iterable[tuple[str, *tuple[bytes, ...]]]) -> None:
         list(s3_client.each(self.root, _put, items))
 
+    def missing(self, keys: Iterable[str]) -> set[str]:
+        return set(keys) - set(self._keys())
+
     def is_taken(self) -> bool:
         return any(not _is_draft(name) for name in self._entries()) or self._is_object()
 
     def names(self) -> list[str]:
-        return sorted(name for name in self._entries() if not name.startswith("."))
+        return sorted(name for name in self._entries() if name != POINTER and not _is_draft(name))
 
     def holds(self, other: Location) -> bool:
         return f"{other}/".startswith(f"{self}/")
@@ -85,7 +88,8 @@ class Prefix(Location):
 
     def current(self) -> "Prefix":
         name = self._pointer()
-        return self._inner(name) if name else self
+        # A pointer may outlive its draft: its request can land after an interrupted writer tidied.
+        return self._inner(name) if name and self._inner(name).get(ROOT_KEY) else self
 
     @contextmanager
     def staged(self, overwrite: bool) -> Iterator["Prefix"]:
@@ -102,9 +106,7 @@ class Prefix(Location):
     def _point_to(self, name: str, overwrite: bool) -> None:
         """The moment at which the new store replaces the old."""
         appeared = FileExistsError(f"{self} was created by something else in the meantime.")
-        if self.is_taken() and not (
-            overwrite and b'"fastexpr"' in (self.current().get(ROOT_KEY) or b"")
-        ):
+        if not overwrite and self.is_taken():
             raise appeared
         if s3_client.one(self.root, lambda store: _create(store, POINTER, name.encode())):
             return
@@ -119,15 +121,18 @@ class Prefix(Location):
 
     def _copy_into_place(self, name: str) -> None:
         keys = set(self._inner(name)._keys())
-        # Without its root nothing takes the mixture for a store, and open datasets notice.
-        self._delete([ROOT_KEY])
         old = {f"{part}/{key}" for part in PARTS for key in self._inner(part)._keys()}
-        for step in (sorted(keys - {ROOT_KEY}), [ROOT_KEY]):
-            if self._pointer() != name:
+        steps = [
+            # Without its root nothing takes the mixture for a store, and open datasets notice.
+            (_delete, [ROOT_KEY]),
+            (_delete, sorted(old - keys)),
+            (_copy, [(f"{name}/{key}", key) for key in sorted(keys - {ROOT_KEY})]),
+            (_copy, [(f"{name}/{ROOT_KEY}", ROOT_KEY)]),
+        ]
+        for request, items in steps:
+            if items and self._pointer() != name:
                 raise StoreError(f"{self} was replaced by another writer in the meantime.")
-            self._delete(old - keys)
-            old.clear()
-            list(s3_client.each(self.root, _copy, [(f"{name}/{key}", key) for key in step]))
+            list(s3_client.each(self.root, request, items))  # type: ignore[arg-type]
         if self._pointer() == name:
             self._delete([POINTER])
 

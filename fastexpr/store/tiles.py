@@ -16,7 +16,7 @@ import numpy as np
 from numcodecs import Blosc
 from numpy.typing import NDArray
 
-from fastexpr.engine.matrix import ALL, GENES, Axis, Matrix, Positions, regular_edges
+from fastexpr.engine.matrix import ALL, GENES, SAMPLES, Axis, Matrix, Positions, regular_edges
 from fastexpr.engine.scheduler import run
 from fastexpr.store.location import ROOT_KEY, Location, StoreError
 
@@ -97,6 +97,11 @@ class Tiles(Matrix):
         corners = product(range(0, self.shape[0], sides[0]), range(0, self.shape[1], sides[1]))
         tasks = [partial(write, *corner) for corner in corners]
         run(tasks, lambda _: None, label="Writing", writes=True)
+
+    def keys(self) -> list[str]:
+        """The names of all the tiles."""
+        rows, columns = (range(len(self.edges(axis)) - 1) for axis in (GENES, SAMPLES))
+        return [self._key(row, column) for row in rows for column in columns]
 
     def _save_all(self, values: NDArray[Any], top: int, left: int) -> None:
         self.location.put_all(self._encode_all(values, top, left))

@@ -15,8 +15,9 @@ import pytest
 from click.testing import CliRunner
 
 import fastexpr as fx
+from fastexpr import engine
 from fastexpr.cli import main
-from fastexpr.store import StoreError
+from fastexpr.store import StoreError, s3_client
 from fastexpr.store import s3 as s3_store
 from tests.store.s3_server import KEY_ID, SECRET, objects, s3_server
 
@@ -160,19 +161,39 @@ def test_an_interrupted_overwrite_leaves_one_whole_store(
     assert not hidden(s3, name)
 
 
-def test_a_writer_that_is_overtaken_mixes_nothing_in(s3, name, address, monkeypatch):
-    delete = s3_store.Prefix._delete
+@pytest.mark.parametrize("moment", ["listing", "copying"])
+def test_a_writer_that_is_overtaken_spoils_nothing(s3, name, address, monkeypatch, moment):
+    each = s3_client.each
 
-    def overtake(self, keys):
-        delete(self, keys)
-        if keys == set():  # The first writer is about to copy its tiles.
+    def overtake(root, request, items):
+        if request is s3_store._copy if moment == "copying" else root == f"{address}/X":
             monkeypatch.undo()
             dataset(1).write(address, overwrite=True)
+        return each(root, request, items)
 
-    monkeypatch.setattr(s3_store.Prefix, "_delete", overtake)
+    monkeypatch.setattr(s3_client, "each", overtake)
     with pytest.raises(StoreError):
         dataset(0).write(address)
     assert_holds(address, dataset(1))
+    assert not hidden(s3, name)
+
+
+def test_a_draft_that_lost_a_tile_replaces_nothing(s3, name, address):
+    def fill(into):
+        engine.copy(dataset(1).matrix, into, label="Copying")
+        s3.delete_object(Bucket="study", Key=next(k for k in hidden(s3, name) if "X/c/" in k))
+
+    dataset(0).write(address)
+    with pytest.raises(StoreError, match="Nothing changed"):
+        dataset(1).derive(fill, scale=None, store=address, overwrite=True)
+    assert_holds(address, dataset(0))
+
+
+def test_a_pointer_that_lands_after_its_draft_is_gone_hides_nothing(s3, name, address):
+    dataset(0).write(address)
+    s3.put_object(Bucket="study", Key=f"{name}/.current", Body=b".host.1.abc.partial")
+    assert_holds(address, dataset(0))
+    dataset(1).write(address, overwrite=True)
     assert not hidden(s3, name)
 
 

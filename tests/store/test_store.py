@@ -160,6 +160,23 @@ def test_only_our_store_is_replaced_and_only_on_request(path):
     assert (other / "thesis.txt").read_text() == "mine"
 
 
+@pytest.mark.parametrize("name", ["notes.txt", ".git"])
+@pytest.mark.parametrize("moment", ["before", "during"])
+def test_files_saved_in_a_store_are_never_lost_with_it(path, name, moment):
+    def fill(into):
+        (path / name).write_text("precious")
+        engine.copy(dataset(1).matrix, into, label="Copying")
+
+    if moment == "before":
+        (path / name).write_text("precious")
+    with pytest.raises(FileExistsError, match="also holds"):
+        dataset(1).derive(fill, scale=None, store=path, overwrite=True)
+    assert (path / name).read_text() == "precious"
+    (path / name).rename(path / ".DS_Store")
+    assert_only_the_old_store(path)
+    dataset(1).write(path, overwrite=True)
+
+
 def test_a_dataset_notices_that_its_store_was_replaced(path):
     old = fx.read(path)
     dataset(1).write(path, overwrite=True)
