@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Everything that must pass: lint, types, tests, toy benchmarks, and the demo from a wheel.
+# Everything that must pass: lint, types, the demo from a wheel, tests and toy benchmarks.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
@@ -10,27 +10,33 @@ shared=$(realpath -m ../shared)
 if [[ -d $shared/data ]]; then export FASTEXPR_DATA=${FASTEXPR_DATA:-$shared/data}; fi
 if [[ -x $shared/bin/Rscript ]]; then
   export FASTEXPR_RSCRIPT=${FASTEXPR_RSCRIPT:-$shared/bin/Rscript}
-  bash ci/install_r_packages.sh &
-  r_install=$!
 fi
+bash ci/install_programs.sh &
+programs=$!
+
+# Tests start many processes, which should not each compile Python or kernels again.
+unset PYTHONDONTWRITEBYTECODE
 export NUMBA_CACHE_DIR=$scratch/numba
 
 python3 -m venv "$scratch/venv"
 source "$scratch/venv/bin/activate"
 pip install --quiet uv
-uv pip install --quiet --compile-bytecode --editable ".[dev]"
+uv pip install --quiet --editable ".[dev]"
 
 ruff check .
 ruff format --check .
-mypy
-if [[ -n ${r_install:-} ]]; then wait "$r_install"; fi
+mypy &
+types=$!
 
 uv build --quiet --wheel --out-dir "$scratch/dist"
 uv venv --quiet "$scratch/user"
 uv pip install --quiet --python "$scratch/user" "$scratch"/dist/*.whl
-(cd "$scratch" && user/bin/fastexpr demo --genes 2000 --samples 40) &
-demo=$!
+(cd "$scratch" && user/bin/fastexpr demo --genes 2000 --samples 40)
+wait "$types"
 
-pytest
-wait "$demo"
-pytest benchmarks --size toy --benchmark-disable --quiet
+fastexpr warmup
+wait "$programs"
+pytest -n auto
+pytest -n auto benchmarks --size toy --results "$scratch/results" --quiet >"$scratch/toy.log" ||
+  { cat "$scratch/toy.log"; exit 1; }
+tail -n 1 "$scratch/toy.log"
