@@ -1,8 +1,11 @@
-"""Sums over the stored values of a CSR strip, whose rows may be genes or cells."""
+"""Sums over the stored values of a CSR strip, whose rows may be genes or cells.
+
+Indices are unsigned, which spares each access the test for a negative one.
+"""
 
 import numpy as np
 
-from fastexpr_kernels.jit import Floats, Ints, kernel
+from fastexpr_kernels.jit import Floats, Ints, inline, kernel
 
 
 @kernel
@@ -12,9 +15,13 @@ def cell_totals(
     """Each cell's total, without NaN."""
     totals = np.zeros(n_cells)
     for row in range(len(pointers) - 1):
-        for at in range(pointers[row], pointers[row + 1]):
-            if not np.isnan(values[at]):
-                totals[columns[at] if rows_are_genes else row] += values[at]
+        span = slice(pointers[row], pointers[row + 1])
+        stored, places = values[span], columns[span]
+        if rows_are_genes:
+            for at in range(len(stored)):
+                totals[np.uint64(places[at])] += 0.0 if np.isnan(stored[at]) else stored[at]
+        else:
+            totals[row] = np.nansum(stored)
     return totals
 
 
@@ -32,10 +39,26 @@ def type_sums(
 
     Each cell's values are multiplied by its factor. Cells of a negative type are left out.
     """
+    # One gene's sums lie far apart in ``sums``. The first row takes the cells without a type.
+    own = np.empty((len(sums) + 1, 2))
     for row in range(len(pointers) - 1):
-        for at in range(pointers[row], pointers[row + 1]):
-            gene, cell = (row, columns[at]) if rows_are_genes else (columns[at], row)
-            if types[cell] >= 0:
-                value = values[at] * factors[cell]
-                sums[types[cell], gene, 0] += value
-                sums[types[cell], gene, 1] += value * value
+        span = slice(pointers[row], pointers[row + 1])
+        stored, places = values[span], columns[span]
+        if rows_are_genes:
+            own[:] = 0.0
+            for at in range(len(stored)):
+                cell = np.uint64(places[at])
+                _add(own, np.uint64(max(types[cell] + 1, 0)), stored[at] * factors[cell])
+            for kind in range(len(sums)):
+                sums[kind, row, 0] += own[kind + 1, 0]
+                sums[kind, row, 1] += own[kind + 1, 1]
+        elif types[row] >= 0:
+            of_type, factor = sums[types[row]], factors[row]
+            for at in range(len(stored)):
+                _add(of_type, np.uint64(places[at]), stored[at] * factor)
+
+
+@inline
+def _add(sums: Floats, row: np.uint64, value: float) -> None:
+    sums[row, 0] += value
+    sums[row, 1] += value * value
