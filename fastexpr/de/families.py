@@ -35,7 +35,10 @@ class Fit(ABC):
     def against_rest(
         self, column: str, *, at: At = None, **options: Any
     ) -> Iterator[tuple[Any, pd.DataFrame]]:
-        """Yield ``level, table`` for each level against the plain average of the other levels."""
+        """Yield ``level, table`` for each level against the plain average of the other levels.
+
+        With three or more levels, the test allows each a variance of its own.
+        """
         levels = factor_levels(self.design, column)
         contrasts = [against_rest(self.design, column, level, at) for level in levels]
         return zip(levels, self._tables(contrasts, **options), strict=True)

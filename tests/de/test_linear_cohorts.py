@@ -135,6 +135,7 @@ def one_noisy_level(sizes, n_genes=2000):
     ("sizes", "formula", "at"),
     [
         ([40] * 6, "~ tissue", None),
+        ([4] * 4, "~ tissue", None),
         ([5, 60, 60, 60, 1, 20], "~ tissue", None),
         ([40, 40, 30], "~ donor + tissue", None),
         ([40] * 4, "~ tissue * sex", {"sex": True}),
@@ -162,6 +163,29 @@ def test_without_a_prior_a_level_against_the_rest_is_welch_or_paired():
     assert_agrees(table["stat"], paired.statistic, 1e-8)
 
 
-def test_small_levels_against_the_rest_share_their_variance():
-    _, table = next(fx.de.limma(one_noisy_level([15] * 3), "~ tissue").against_rest("tissue"))
+@pytest.mark.parametrize("block", ["donor", "litter"])
+@pytest.mark.parametrize("size", [4, 30])
+def test_a_noisy_level_keeps_its_error_rate_among_correlated_samples(size, block):
+    data = one_noisy_level([size] * 4)
+    samples = data.samples.assign(litter=[f"l{i // 2}" for i in range(4 * size)])
+    shared = np.random.default_rng(1).normal(0, 0.6, data.shape)[:, samples[block].factorize()[0]]
+    fit = fx.de.limma(fx.Dataset(data.to_numpy() + shared, samples), "~ tissue", block=block)
+    assert 0.035 < (next(fit.against_rest("tissue"))[1]["p_value"] < 0.05).mean() < 0.07
+
+
+def test_with_complete_blocks_and_no_prior_a_level_against_the_rest_is_paired():
+    data = one_noisy_level([10] * 3, n_genes=2)
+    fit = fx.de.limma(data, "~ tissue", block="donor", correlation=0.4)
+    _, table = next(fit.against_rest("tissue"))
+    paired = stats.ttest_1samp([1, -0.5, -0.5] @ data.to_numpy().reshape(2, 3, 10), 0, axis=1)
+    assert table.attrs["variance"] == "each block"
+    assert_agrees(table["p_value"], paired.pvalue, 1e-8)
+
+
+def test_small_noisy_levels_are_pooled_with_a_warning():
+    fit = fx.de.limma(one_noisy_level([5] * 4), "~ tissue")
+    fit.test(("tissue", "c", "b"))
+    fit.test(("tissue", "a", "b"), variance="pooled")
+    with pytest.warns(fx.FastexprWarning, match="'tissue: a vs b' are too small"):
+        table = fit.test(("tissue", "a", "b"))
     assert table.attrs["variance"] == "pooled"

@@ -1,6 +1,7 @@
 """A fitted linear model, and its moderated t and F tests."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -10,9 +11,10 @@ from fastexpr import engine
 from fastexpr.dataset import Dataset
 from fastexpr.de.families import Fit
 from fastexpr.de.filtered_counts import Screening
+from fastexpr.de.levels import Levels, SampleNoise, spanned_levels, welch
+from fastexpr.de.linear import level_variances
 from fastexpr.de.linear.correlation import variance_inflation
 from fastexpr.de.linear.least_squares import LeastSquares, Moments, residual_variances
-from fastexpr.de.linear.level_variances import Levels
 from fastexpr.de.linear.log_odds import log_odds
 from fastexpr.de.variance_prior import Prior, fit_prior
 from fastexpr.design import At, Contrast, ContrastLike, Design, make_contrast
@@ -42,9 +44,6 @@ class _Noise(NamedTuple):
     #: The residual df of all genes. The prior cannot know more than the genes that it came from.
     most_df: float
     prior: Prior
-
-
-_LevelNoises = tuple[Levels, list[_Noise]]
 
 
 class LinearFit(Fit):
@@ -156,16 +155,22 @@ class LinearFit(Fit):
         variance = check_variance(variance or self._variance)
         size = self._batch_size(contrasts)
         # Only a family of levels against the rest has these, and its contrasts all share them.
-        levels = self._level_noises(contrasts[0]) if variance == "auto" else None
+        codes = spanned_levels(self.design, contrasts[0]) if variance == "auto" else None
+        spanning = None if codes is None else self._spanning_noises(contrasts, codes)
         for start in range(0, len(contrasts), size):
             batch = contrasts[start : start + size]
             self._seal.check()
             with engine.single_threaded_blas():
                 screenings = self._screen(batch)
                 moments = self._model.moments([contrast.matrix for contrast in batch])
-                own = self._own_residuals(batch) if variance == "auto" and not levels else {}
+                own = self._own_residuals(batch) if variance == "auto" and not spanning else {}
             for i, contrast in enumerate(batch):
-                yield self._table(contrast, screenings[i], moments[i], own.get(i), levels)
+                with engine.single_threaded_blas():
+                    noise = next(spanning) if spanning else None
+                    pooled = variance == "auto" and not spanning and i not in own
+                    if pooled and contrast.own_samples is not None:
+                        self._sample_noise.check(contrast)
+                yield self._table(contrast, screenings[i], moments[i], own.get(i), noise)
 
     def _batch_size(self, contrasts: Sequence[Contrast]) -> int:
         own = (contrast.own_samples for contrast in contrasts)
@@ -181,13 +186,12 @@ class LinearFit(Fit):
         screening: Screening,
         moments: Moments,
         own: Any,
-        levels: _LevelNoises | None,
+        spanning: tuple[_Noise, str] | None,
     ) -> pd.DataFrame:
         skipped = np.any([~self._fitted, *screening.untested.values()], axis=0)
         noise, source = self._pooled, "pooled"
-        if levels:
-            shares = levels[0].shares(contrast.matrix[0])
-            noise, source = self._combined_noise(shares, levels[1]), "each level"
+        if spanning:
+            noise, source = spanning
         elif own is not None:
             noise, source = self._own_noise(own, ~skipped[self._fitted]), "compared levels"
         statistics = _moderated(contrast, moments, noise)
@@ -245,31 +249,31 @@ class LinearFit(Fit):
         prior = Prior(spread(prior.variance), spread(prior.df), prior.estimator)
         return _Noise(spread(variances), spread(df), most_df, prior)
 
-    @engine.single_threaded_blas()
-    def _level_noises(self, contrast: Contrast) -> _LevelNoises | None:
-        """For a contrast of more than two levels, the noise of each, if they are large enough."""
-        if not (contrast.groups and self.design.formula):
-            return None
-        column = self.design.formula.frame[contrast.record["column"]]
-        codes, compared = pd.factorize(column.where(contrast.groups[0] | contrast.groups[1]))
-        if len(compared) < 3:
-            return None
-        levels = Levels(self._model, np.where(codes < 0, len(compared), codes))
-        if round(2 * levels.df[: len(compared)].mean(), 6) < OWN_VARIANCE_DF:
-            return None
-        self._seal.check()
-        (squares, df), means = levels.residuals(), self._model.estimates.means
-        sums = zip(squares.T, df.T, strict=True)
-        return levels, [self._noise(ss, df, means) if df.any() else self._pooled for ss, df in sums]
+    @cached_property
+    def _sample_noise(self) -> SampleNoise:
+        return level_variances.sample_noise(self._model)
 
-    def _combined_noise(self, shares: Floats, noises: list[_Noise]) -> _Noise:
-        """A weighted mean of variances, with Satterthwaite's df."""
-        variances, uncertainty = np.zeros((2, len(self._pooled.df)))
-        for share, noise in zip(shares, noises, strict=True):
-            part = share * noise.variances
-            variances += part
-            uncertainty += part**2 / np.minimum(noise.df, noise.most_df)
-        return self._pooled._replace(variances=variances, df=variances**2 / uncertainty)
+    def _spanning_noises(
+        self, contrasts: Sequence[Contrast], codes: Ints
+    ) -> Iterator[tuple[_Noise, str]]:
+        """The noise of each level against the rest, and its source, from one pass."""
+        fit, rows = self._model, [contrast.matrix[0] for contrast in contrasts]
+
+        def moderated(squares: Floats, df: Floats) -> _Noise:
+            return self._noise(squares, df, fit.estimates.means) if df.any() else self._pooled
+
+        if blocks := fit.response.blocks:
+            for squares, df in level_variances.block_residuals(fit, blocks, rows):
+                yield moderated(squares, df), "each block" if df.any() else "pooled"
+            return
+        levels = Levels(level_variances.orthonormal(fit.model), codes)
+        squares, df = level_variances.level_residuals(fit, levels)
+        noises = map(moderated, squares.T, df.T)
+        each = [(noise.variances, np.minimum(noise.df, noise.most_df)) for noise in noises]
+        for row in rows:
+            shares = levels.shares(level_variances.on_orthonormal(fit.model, row) @ levels.q)
+            variances, df = welch(shares, each)
+            yield self._pooled._replace(variances=variances, df=df), "each level"
 
 
 _LEADING = ("log2fc", "se", "stat", "p_value")

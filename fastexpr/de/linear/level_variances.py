@@ -1,75 +1,107 @@
-"""The residual variance of each level of a factor, for contrasts that span many levels."""
+"""The residuals of a linear fit by level, block or sample, for when these differ in noise.
 
-from functools import cached_property, partial
+Leverages and influences are those of the design and the sample weights, which all genes share.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from fastexpr import engine
+from fastexpr.de.levels import FEWEST_DF, Levels, SampleNoise, probe_genes, relative_squares
 from fastexpr.de.linear.least_squares import LeastSquares, Model
-from fastexpr_kernels.jit import Floats, Ints
+from fastexpr.de.linear.response import Blocks
+from fastexpr.engine.matrix import ALL
+from fastexpr_kernels.jit import Bools, Floats
 
-# A level whose residual df are below this has them only from rounding or from other levels.
-_FEWEST_DF = 0.5
+
+def orthonormal(model: Model) -> Floats:
+    """The weighted design with orthonormal rows, (columns, samples)."""
+    return model.orthonormal * np.sqrt(model.weights)
 
 
-class Levels:
-    """A partition of a fit's samples, numbered from zero.
+def on_orthonormal(model: Model, contrast: Floats) -> Floats:
+    """Weights on the design columns as weights on those rows."""
+    return contrast @ model.basis.to_design @ model.whitener.T
 
-    Leverages are those of the design and the sample weights, which all genes share.
+
+def level_residuals(fit: LeastSquares, levels: Levels) -> tuple[Floats, Floats]:
+    """Weighted sums of squares and their df, both (genes, levels), from one pass."""
+    work = partial(_level_sums, levels, fit.estimates.coefficients)
+    return fit.model.walk(work, "Variance of each level")
+
+
+def block_residuals(
+    fit: LeastSquares, blocks: Blocks, contrasts: Sequence[Floats]
+) -> tuple[tuple[Floats, Floats], ...]:
+    """For each contrast, a sum of squares and df from what each block's residuals add to it.
+
+    This assumes nothing about variances or correlations within a block. With a complete set of
+    donors it leads to the paired t-test. The df are those of Bell and McCaffrey (2002).
     """
+    (order, starts), sizes, rho = blocks.members, blocks.sizes, blocks.correlation
+    q = orthonormal(fit.model)[:, order]
 
-    def __init__(self, fit: LeastSquares, codes: Ints) -> None:
-        self._fit, self._codes = fit, codes
-        self._q = fit.model.orthonormal * np.sqrt(fit.model.weights)
-        self._leverages = np.bincount(codes, np.square(self._q).sum(axis=0))
-        #: Each level's part of the residual df of a complete gene.
-        self.df = np.bincount(codes) - self._leverages
+    def sums(values: Floats) -> Floats:
+        return np.add.reduceat(values, starts[:-1], axis=-1)
 
-    def residuals(self) -> tuple[Floats, Floats]:
-        """Weighted sums of squares and their df, both (genes, levels), from one pass."""
-        order = np.argsort(self._codes, kind="stable")
-        starts = self._codes[order].searchsorted(np.arange(len(self.df)))
-        work = partial(self._sums, order, starts)
-        return self._fit.model.walk(work, "Variance of each level")
+    # The design times the inverse of the correlation matrix.
+    solved = (q - np.repeat(sums(q) * rho / (1 - rho + sizes * rho), sizes, axis=1)) / (1 - rho)
+    root = np.linalg.inv(np.linalg.cholesky(solved @ q.T))
+    parts = []
+    for contrast in contrasts:
+        influence = on_orthonormal(fit.model, contrast) @ root.T @ root @ solved
+        own = (1 - rho) * sums(influence**2) + rho * sums(influence) ** 2
+        # The blocks' contributions have the covariance diag(own) - fitted' fitted.
+        fitted = root @ sums(q * influence)
+        lost = np.square(fitted).sum(axis=0)
+        trace = (own - lost).sum()
+        norm = own @ (own - 2 * lost) + np.square(fitted @ fitted.T).sum()
+        df = trace**2 / norm if trace > 1e-6 * own.sum() else 0.0
+        parts.append((influence * np.sqrt(df / trace if df else 0), df))
+    work = partial(_block_sums, blocks, parts, fit.estimates.coefficients)
+    return fit.model.walk(work, "Variance between blocks")
 
-    def shares(self, contrast: Floats) -> Floats:
-        """The weights on the levels' residual variances that give that of a contrast.
 
-        Covariates such as donors carry one level's noise into the residuals of the others. That is
-        allowed for, so with a complete set of donors this leads to the paired t-test.
-        """
-        model = self._fit.model
-        influence = contrast @ model.basis.to_design @ model.whitener.T @ self._q
-        shares = np.bincount(self._codes, np.square(influence))
-        own = self.df >= _FEWEST_DF
-        unmixed = (self._unmixing @ shares[own]).clip(0)
-        if unmixed.any():
-            shares[own] = unmixed * (shares[own].sum() / unmixed.sum())
-        return shares / shares.sum()
+def sample_noise(fit: LeastSquares) -> SampleNoise:
+    """How noisy each sample is."""
+    genes = probe_genes(len(fit.estimates.df))
+    model = Model(fit.response.select(genes, ALL), fit.basis)
+    df = 1 - np.square(orthonormal(model)).sum(axis=0)
+    work = partial(_sample_sums, df, fit.estimates.coefficients[genes])
+    return SampleNoise(*model.walk(work, "Noise of each sample"))
 
-    @cached_property
-    def _unmixing(self) -> Floats:
-        """Inverts how much of each level's variance is expected in each level's residuals."""
-        from scipy.sparse import csr_array
 
-        # Sums of the squared entries of I - Q'Q by pair of levels, without forming that matrix.
-        mixing, q = np.diag(self.df - self._leverages), np.ascontiguousarray(self._q.T)
-        for row in self._q:
-            products = csr_array((row, (self._codes, np.arange(len(row))))) @ q
-            mixing += products @ products.T
-        own = self.df >= _FEWEST_DF
-        return np.linalg.pinv(mixing[own][:, own] / self.df[own], 1e-8)
+def _residuals(
+    coefficients: Floats, model: Model, genes: slice, values: Floats, weights: Floats | None
+) -> tuple[Floats, Bools]:
+    """Weighted residuals, and which values are present."""
+    values, weights = model.masked(values, weights)
+    values -= coefficients[genes] @ model.basis.vectors
+    values *= np.sqrt(weights)
+    return values, weights > 0
 
-    def _sums(
-        self,
-        order: Ints,
-        starts: Ints,
-        model: Model,
-        genes: slice,
-        values: Floats,
-        weights: Floats | None,
-    ) -> tuple[Floats, Floats]:
-        values, weights = model.masked(values, weights)
-        values -= self._fit.estimates.coefficients[genes] @ model.basis.vectors
-        squares = np.add.reduceat((values * values * weights)[:, order], starts, axis=1)
-        df = np.add.reduceat((weights > 0)[:, order], starts, axis=1, dtype=float) - self._leverages
-        return squares, np.where(df >= _FEWEST_DF, df, 0)
+
+def _level_sums(levels: Levels, *block: Any) -> tuple[Floats, Floats]:
+    residuals, present = _residuals(*block)
+    return levels.sums(residuals**2), levels.residual_df(levels.sums(present))
+
+
+def _block_sums(
+    blocks: Blocks, parts: list[tuple[Floats, float]], *block: Any
+) -> tuple[tuple[Floats, Floats], ...]:
+    order, starts = blocks.members
+    residuals, present = (values.take(order, 1) for values in _residuals(*block))
+    results, present = [], present.astype(float)
+    for influence, df in parts:
+        squares = np.square(np.add.reduceat(residuals * influence, starts[:-1], axis=1)).sum(axis=1)
+        left = (df + 1) * (present @ influence**2) / (influence @ influence or 1) - 1
+        results.append((squares, np.where(left >= FEWEST_DF, left, 0)))
+    return tuple(results)
+
+
+def _sample_sums(df: Floats, *block: Any) -> engine.Total:
+    residuals, present = _residuals(*block)
+    return engine.Total(relative_squares(np.nan_to_num(residuals**2), present * df))

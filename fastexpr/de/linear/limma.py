@@ -56,8 +56,8 @@ def limma(
         That correlation. By default it is the consensus of ``duplicateCorrelation``.
     variance
         With ``"auto"``, two levels of a factor that has more use their own residual variance once
-        they leave 30 residual df, and ``against_rest`` uses that of each level once they leave 15
-        on average. ``"pooled"`` always uses all samples, as limma does.
+        they leave 30 residual df, and ``against_rest`` uses that of each level.
+        ``"pooled"`` always uses all samples, as limma does.
     drop_missing
         Leave out samples with a missing covariate, instead of refusing them.
 

@@ -13,12 +13,14 @@ from fastexpr.de.families import Fit
 from fastexpr.de.nb.counts import ScaledCounts
 from fastexpr.de.nb.filtering import filter_threshold
 from fastexpr.de.nb.flags import Flags
+from fastexpr.de.nb.level_noise import Correction, LevelNoise
 from fastexpr.de.nb.model import Model, constrained_design
 from fastexpr.de.nb.outliers import Outliers, Replacements, Verdict
 from fastexpr.de.nb.prior import DispersionPrior
 from fastexpr.de.nb.trend import Trend
 from fastexpr.design import At, Contrast, ContrastLike, Design, make_contrast
 from fastexpr.errors import InputError, require_choice, require_flag
+from fastexpr.stats.distributions import t_two_sided
 from fastexpr.stats.multiple_testing import adjust
 from fastexpr.tables import gene_table, scatter
 from fastexpr_kernels.jit import Bools, Floats
@@ -80,6 +82,8 @@ class DESeq2Fit(Fit):
         self._gene_ids, self._expressed, self._counts = gene_ids, expressed, counts
         self._model, self._estimates, self._outliers = model, estimates, outliers
         self._seal = engine.Seal(counts.matrix)
+        fitted = estimates.coefficients, estimates.final, outliers.replacements.apply
+        self._noise = LevelNoise(design, counts, model, *fitted)
 
     @property
     def size_factors(self) -> pd.Series:
@@ -146,12 +150,15 @@ class DESeq2Fit(Fit):
             raise InputError(f"alpha must lie between 0 and 1, not {alpha!r}.")
         require_flag("independent_filtering", independent_filtering)
         self._seal.check()
-        statistics, empty_groups = self._statistics(contrast, test)
+        correction = self._noise.review(contrast)
+        statistics, empty_groups = self._statistics(contrast, test, correction)
         columns = {"mean": self._spread(self._estimates.means, 0.0)}
         columns |= {name: self._spread(values, np.nan) for name, values in statistics.items()}
         means, p_values = columns["mean"], columns["p_value"]
         threshold = filter_threshold(means, p_values, alpha) if independent_filtering else 0.0
         columns["p_adj"] = adjust(np.where(means >= threshold, p_values, np.nan))
+        if correction:
+            columns["df"] = self._spread(correction.df, np.nan)
         culprits = self._spread(self._outliers.samples, -1)
         named = pd.Categorical.from_codes(culprits, self.design.sample_ids)  # type: ignore[arg-type]
         verdicts = self._spread(self._outliers.verdicts, Verdict.NONE)
@@ -171,6 +178,7 @@ class DESeq2Fit(Fit):
         record = {"method": "deseq2", "design": str(self.design), "columns": self.design.readings}
         record |= contrast.record | {"test": "Wald" if test == "wald" else "likelihood ratio"}
         details = {"df": len(contrast.matrix), "alpha": alpha, "filter_threshold": threshold}
+        details["variance"] = "each level" if correction else "pooled"
         details["independent_filtering"] = bool(independent_filtering)
         record |= {"flags": Flags.of(self._gene_ids, flags)}
         columns = columns | {"outlier_sample": named}
@@ -182,7 +190,9 @@ class DESeq2Fit(Fit):
         readings = "".join(f"\n  {name}: {how}" for name, how in self.design.readings.items())
         return f"<deseq2 fit of {self.design}: {size}{readings}>"
 
-    def _statistics(self, contrast: Contrast, test: TestKind) -> tuple[dict[str, Floats], Floats]:
+    def _statistics(
+        self, contrast: Contrast, test: TestKind, correction: Correction | None
+    ) -> tuple[dict[str, Floats], Floats]:
         from scipy.special import chdtrc, ndtr
 
         model, estimates, df = self._model, self._estimates, len(contrast.matrix)
@@ -198,14 +208,19 @@ class DESeq2Fit(Fit):
             contrast.groups,
         )
         evidence: _Evidence = self._counts.map(gather, "Testing", len(self.design.columns))
-        log2fc, se = np.full(len(estimates.means), np.nan), LOG2_E * np.sqrt(evidence.variances)
+        factors = correction.factors if correction else 1.0
+        se, ratios = LOG2_E * np.sqrt(evidence.variances * factors), evidence.likelihood_ratios
+        log2fc = np.full(len(estimates.means), np.nan)
         # Replacing outliers can leave a gene with nothing but zeros.
         emptied = estimates.means == 0
         if weights is not None:
             log2fc = LOG2_E * (estimates.coefficients @ weights)
             log2fc[evidence.silent | emptied] = 0.0
-        stat = np.where(emptied, 0.0, log2fc / se if test == "wald" else evidence.likelihood_ratios)
+        stat = np.where(emptied, 0.0, log2fc / se if test == "wald" else ratios / factors)
         p_values = 2 * ndtr(-np.abs(stat)) if test == "wald" else chdtrc(df, np.maximum(stat, 0))
+        if correction:
+            t = stat if test == "wald" else np.sqrt(np.maximum(stat, 0))
+            p_values = t_two_sided(t, correction.df)
         se[emptied] = log2fc[emptied]
         p_values[(self._outliers.verdicts == Verdict.FILTERED) & ~emptied] = np.nan
         statistics = {"log2fc": log2fc, "se": se, "stat": stat, "p_value": p_values}

@@ -12,6 +12,7 @@ from fastexpr import engine
 from fastexpr.de.families import Fit
 from fastexpr.de.filtered_counts import FilteredCounts
 from fastexpr.de.nb.exact import ExactTest
+from fastexpr.de.nb.level_noise import Correction, LevelNoise
 from fastexpr.de.nb.model import constrained_design
 from fastexpr.de.nb.quasi import QuasiDispersions
 from fastexpr.de.nb.regression import POISSON, Regression
@@ -77,6 +78,9 @@ class EdgeRFit(Fit):
         self._fitted = filtered.keep & (filtered.summary.gene_totals > 0)
         self._counts = filtered.scaled.select(np.flatnonzero(self._fitted[filtered.keep]))
         self._seal = engine.Seal(filtered.data.matrix)
+        self._noise = LevelNoise(
+            design, self._counts, model, estimates.coefficients, estimates.working
+        )
 
     @property
     def dispersions(self) -> pd.DataFrame:
@@ -129,9 +133,9 @@ class EdgeRFit(Fit):
         gather = self._gather(contrast)
         self._seal.check()
         (screening,) = self._filtered.screen([contrast])
-        statistics = self._statistics(
-            contrast, gather, *self._counts.map(gather, "Testing", len(self.design.columns))
-        )
+        correction = self._noise.review(contrast)
+        gathered = self._counts.map(gather, "Testing", len(self.design.columns))
+        statistics = self._statistics(contrast, gather, correction, *gathered)
         columns = self._spread(statistics)
         skipped = np.any(list(screening.untested.values()), axis=0)
         for values in columns.values():
@@ -141,6 +145,7 @@ class EdgeRFit(Fit):
         columns |= {"p_adj": adjust(columns["p_value"]), "df": df}
         status = screening.untested | {"not_estimable": np.isnan(columns["p_value"])}
         record = contrast.record | self._record(_TEST_NAMES[self._test])
+        record["variance"] = "each level" if correction else "pooled"
         return gene_table(self.data.genes.index, columns, status | screening.flagged, record)
 
     @engine.single_threaded_blas()
@@ -201,7 +206,12 @@ class EdgeRFit(Fit):
         return _Gather(model, self._estimates, weights, None, ExactTest.of(*contrast.groups))
 
     def _statistics(
-        self, contrast: Contrast, gather: "_Gather", variances: Floats, evidence: Floats
+        self,
+        contrast: Contrast,
+        gather: "_Gather",
+        correction: Correction | None,
+        variances: Floats,
+        evidence: Floats,
     ) -> dict[str, Floats]:
         n_effects, (log2fc, df) = len(contrast.matrix), np.full((2, len(evidence)), np.nan)
         if gather.weights is not None:
@@ -212,7 +222,11 @@ class EdgeRFit(Fit):
             stat = np.square(ndtri(np.maximum(p_values, np.finfo(float).tiny) / 2))
         else:
             stat = np.maximum(evidence, 0)
-            if quasi := self._quasi:
+            quasi = self._quasi
+            if correction:
+                factors, df = correction
+                stat, variances = stat / factors, variances * factors
+            elif quasi:
                 posterior = np.where(quasi.posterior > 0, quasi.posterior, np.nan)
                 stat, variances = stat / n_effects / posterior, variances * posterior
                 # The prior cannot know more than all the genes that it was estimated from.
