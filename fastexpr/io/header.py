@@ -15,6 +15,8 @@ _HEAD_LINES, _FEWEST_LINES, _HEAD_CHARS = 150, 12, 2**18
 # What R, pandas and people call a column of row numbers.
 _COUNTER = re.compile(r"|X(\.\d)?|V1|\.\.\.\d|Unnamed: [\d.]+|index|level_0|#|N[or]\.?")
 _TITLE_ROWS = 3
+# Headings of ids that are as short as a gene's symbol, such as the fly's "run".
+_SHORT_WORD = re.compile("[A-Za-z]{1,4}")
 _PLAIN_HEADINGS = ("gene", "id", "ensembl", "entrez", "probe", "symbol")
 
 
@@ -198,6 +200,12 @@ def _find_header(
         return _best_header(rows, candidates) if candidates else fallback, True
     row, names = rows[first], cells.trimmed(rows[first])[1:]
     if not candidates:
+        if len(names) == 1 and names[0] not in samples and _may_be_either(row[0]):
+            raise text.error(
+                f"{row[0]!r} could be the first gene, or head a sample named {names[0]!r}. If it "
+                "is a gene, add the header 'gene_id' and 'count'; if not, call it 'gene_id'.",
+                text.line_number + first,
+            )
         if is_id_heading(row[0]) or not row[0] or _are_samples(names, samples):
             return first, True
         some = [row[column] for column in numeric if column < len(row)]
@@ -215,6 +223,10 @@ def _find_header(
 def _heads_genes(cell: str) -> bool:
     """Whether a cell is a heading of ids that no gene is likely to be called."""
     return cell.lower().startswith(_PLAIN_HEADINGS) and is_id_heading(cell)
+
+
+def _may_be_either(cell: str) -> bool:
+    return is_id_heading(cell) and _SHORT_WORD.fullmatch(cell) is not None
 
 
 def _is_title(row: list[str], below: list[list[str]]) -> bool:
@@ -252,9 +264,20 @@ def _is_numeric_header(text: Text, rows: list[list[str]], at: int, first: int) -
     """Whether the first row of numbers names the samples, and the words above are a title."""
     above, (heading, *names) = cells.trimmed(rows[at]), cells.trimmed(rows[first])
     headed = is_id_heading(above[0]) and not above[0].lower().startswith("samp")
-    if headed or len(set(names)) < len(names) or not (names and all(names)):
+    if len(set(names)) < len(names) or not (names and all(names)):
         return False
     plain = _heads_genes(heading)
+    if headed:
+        second = plain or folded(heading) in ("name", "sample", "samples", "sampleid", "samplename")
+        if not second or len(names) == 1 or len(above) <= len(names):
+            return False
+        if len(set(above[1:]) - {""}) < len(names):
+            return True
+        raise text.error(
+            f"{heading!r} could be the first gene, or head samples named {listing(names, 3)}. If "
+            "it is a gene, give a sample table; if not, remove one of the two rows of headings.",
+            text.line_number + first,
+        )
     if len(above) == len(names):
         # R's header, or a title that happens to be as wide.
         return plain and any(" " in cell for cell in above)
@@ -282,10 +305,11 @@ def _refuse_spoilt_gene(text: Text, rows: list[list[str]], at: int, first: int) 
     heading, *names = cells.trimmed(rows[at])
     if is_id_heading(heading) or len(names) != len(cells.trimmed(rows[first])) - 1:
         return
-    like_values = any(map(cells.is_number, names)) or (
-        len(names) == 1 and folded(names[0]) not in ("count", "counts")
-    )
-    if like_values and _is_like_ids(heading, rows[first:]):
+    # With one value to a row, nothing tells a spoilt one from the name of a sample.
+    lone = len(names) == 1 and folded(names[0]) not in ("count", "counts")
+    one_word = bool(heading) and " " not in heading and _is_word(rows[first][0])
+    like_gene = _is_like_ids(heading, rows[first:]) or (lone and one_word)
+    if like_gene and (lone or any(map(cells.is_number, names))):
         words = [name for name in names if _is_word(name)]
         raise text.error(
             f"{heading!r} could head the gene ids, or be a gene whose "

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fastexpr.errors import InputError, listing
 from fastexpr.io.delimited import collect
+from fastexpr.io.doubtful_columns import checked
 from fastexpr.io.header import Columns
 from fastexpr.io.request import Parsed, Request, optional
 from fastexpr.io.rows import Rows, narrowed
@@ -29,7 +30,8 @@ def read_parquet(path: Path, request: Request) -> Parsed:
         parquet.ParquetFile(plain, buffer_size=2**14, pre_buffer=False) as file,
     ):
         columns = _columns(path, file.schema_arrow, request)
-        return collect(str(path), columns, _blocks(file, columns), request)[0]
+        blocks = checked(str(path), columns, _blocks(file, columns), request)
+        return collect(str(path), columns, blocks, request)[0]
 
 
 def read_parquet_table(path: Path) -> pd.DataFrame:

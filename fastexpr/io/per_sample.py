@@ -14,7 +14,7 @@ from fastexpr.io import gct
 from fastexpr.io.delimited import gene_table, without_summaries
 from fastexpr.io.header import Columns, read_header
 from fastexpr.io.request import Parsed, Request
-from fastexpr.io.rows import Rows, all_rows, narrowed
+from fastexpr.io.rows import Rows, all_rows, narrowed, report_open_end
 from fastexpr.io.text import Text, open_text
 from fastexpr.io.transcripts import GeneMap, fill_lengths
 from fastexpr.io.vocabulary import COUNTER_SUMMARIES, STAR_SUMMARIES, names_of_files
@@ -146,6 +146,13 @@ def _read_file(path: Path, request: Request, compiled: bool) -> _File:
                 "the files with a pattern such as 'folder/*.counts'."
             )
         rows = all_rows(text, columns, compiled=compiled)
+        if text.ends_abruptly and program in (*_QUANTIFIERS, "STAR"):
+            raise text.error(
+                f"it is truncated: {program} ends every line, but this one has no end. Copy the "
+                "file again or, if it is whole, add a line end.",
+                text.line_number - 1,
+            )
+        report_open_end(text, columns)
         if declared is not None:
             gct.check_row_count(text, declared, len(rows.values))
         has_summaries = not COUNTER_SUMMARIES.isdisjoint(rows.labels[0][-8:])

@@ -15,6 +15,7 @@ from fastexpr.errors import InputError, listing, require_choice
 from fastexpr.files import PathLike, reporting_full_disk, s3_address
 from fastexpr.io import gct, geo, miniml, per_sample
 from fastexpr.io.delimited import collect
+from fastexpr.io.doubtful_columns import checked
 from fastexpr.io.excel import open_sheet
 from fastexpr.io.header import read_header
 from fastexpr.io.output import write_store
@@ -255,7 +256,8 @@ def _read_text(text: Text, path: Path | None, request: Request) -> Parsed:
         return per_sample.read_per_sample([path], None, request)
     if not columns.has_header:
         raise per_sample.no_header(text)
-    return collect(text.name, columns, read_rows(text, columns), request)[0]
+    blocks = checked(text.name, columns, read_rows(text, columns), request)
+    return collect(text.name, columns, blocks, request)[0]
 
 
 def _open_remote_store(address: str) -> Parsed:

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastexpr.engine import current_settings
+from fastexpr.errors import warn
 from fastexpr.io import cells
 from fastexpr.io.header import Columns
 from fastexpr.io.text import Block, Text
@@ -35,7 +36,21 @@ class Rows(NamedTuple):
 
 def read_rows(text: Text, columns: Columns, until: str | None = None) -> Iterator[Rows]:
     """The rest of a table in order, parsed a few blocks ahead."""
-    blocks = text.blocks(until)
+    yield from _parsed_blocks(text, columns, text.blocks(until))
+    if until is None:
+        report_open_end(text, columns)
+
+
+def report_open_end(text: Text, columns: Columns) -> None:
+    """Warn if the last value may be cut short. Some editors also save a whole file that way."""
+    if text.ends_abruptly and len(columns.names) - 1 not in columns.labels:
+        warn(
+            f"{text.name} has no line end after its last value, on line {text.line_number - 1}, so "
+            "it may be cut short there. Copy it again or, if it is whole, add a line end."
+        )
+
+
+def _parsed_blocks(text: Text, columns: Columns, blocks: Iterator[Block]) -> Iterator[Rows]:
     first = list(islice(blocks, _BLOCKS_WORTH_COMPILING))
     if len(first) < _BLOCKS_WORTH_COMPILING:
         yield from (parse(block, text, columns, compiled=False) for block in first)

@@ -40,6 +40,8 @@ class Text:
         self.name = name
         #: The number of the next line.
         self.line_number = 1
+        #: Whether the last line has been reached, and has no line end.
+        self.ends_abruptly = False
         self._pieces, self._buffer, self._at = pieces, "", 0
 
     def error(self, problem: str, line: int | None = None) -> InputError:
@@ -85,6 +87,9 @@ class Text:
 
     def _extend(self) -> bool:
         piece = canonical(next(self._pieces, ""))
+        if piece and not piece.endswith("\n"):
+            self.ends_abruptly = not piece[-1].isspace() or piece[-1] == "\t"
+            piece += "\n"
         self._buffer, self._at = self._buffer[self._at :] + piece, 0
         return bool(piece)
 
@@ -174,7 +179,7 @@ def _pieces(path: Path, stream: IO[bytes], lines_read: Callable[[], int]) -> Ite
                 piece += (rest := text.readline(LONGEST_LINE))
                 if len(rest) == LONGEST_LINE:
                     raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters.")
-                yield piece if piece.endswith("\n") else piece + "\n"
+                yield piece
     except UnicodeError as error:
         raise InputError(
             f"{path} changes its encoding after line {lines_read()}. Save it as UTF-8."

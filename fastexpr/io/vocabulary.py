@@ -13,7 +13,9 @@ from fastexpr.labels import folded, is_id_heading
 _ANNOTATION = re.compile(
     r"(gene|transcript|tx|exon|feature|probe|eff|effective|merged|union|exonic|coding|cds)*"
     r"(length|len|width|start|end|stop|strand|description|biotype|type|title|version)(position)?"
-    r"(bp|kb)?|remarks?|notes?|comments?|(chr|chrom|chromosome|seqnames?|seqid|contig)(name)?|gc(content|percent)"
+    r"(bp|kb)?|remarks?|notes?|comments?|(chr|chrom|chromosome|seqnames?|seqid|contig)(name)?"
+    r"|(gene)?gc(content|percent|percentage|pct|fraction|frac|ratio)|(percent|pct)gc"
+    r"|(gene|transcript)?(bio)?type(code|id)|(n|num)(exons|transcripts)|(exon|transcript)count"
     r"|percentagegenegccontent|(row|grand)?(totals?|sums?|means?)|average|gweight|taxid"
     r"|basemean|log2?(fc|foldchange|cpm)|lfcse|stat|pvalue|padj|fdr|significance"
 )

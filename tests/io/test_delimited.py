@@ -31,7 +31,6 @@ VARIANTS = {
     "windows": CLEAN.encode("cp1252"),
     "decomposed": unicodedata.normalize("NFD", CLEAN),
     "cr": CLEAN.replace("\n", "\r"),
-    "no last newline": CLEAN.rstrip(),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -197,16 +196,97 @@ def test_a_row_that_may_be_header_or_gene_is_never_guessed(read, first):
     assert data.to_frame().to_dict("list") == {"101": [3, 5], "102": [4, 6]}
     for data in (
         read(content, samples=pd.DataFrame(index=["wt", "ko"])),
-        read(content.replace("Counts", "gene")),
         read(content.replace("Counts,", "")),
+        *([] if first == "gene" else [read(content.replace("Counts", "gene"))]),
     ):
         assert data.to_frame()["wt"].to_dict() == {first: 101, "g1": 3, "g2": 5}
 
 
-@pytest.mark.parametrize("title", ["Counts,wt,wt", "Counts,wt,ko\n"])
+@pytest.mark.parametrize("title", ["Counts,wt,wt", "gene,wt,wt", "Counts,wt,ko\n"])
 def test_numbers_under_an_evident_title_are_the_header(read, title):
     data = read(f"{title}\ngene,101,102\ng1,3,4\ng2,5,6\n")
     assert data.to_frame().to_dict("list") == {"101": [3, 5], "102": [4, 6]}
+
+
+@pytest.mark.parametrize("heading", ["gene", "gene_id", "ID", "Sample"])
+def test_two_rows_of_headings_need_a_sample_table(read, heading):
+    content = f"gene,wt,ko\n{heading},101,102\ng1,3,4\ng2,5,6\n"
+    with pytest.raises(fx.InputError, match=f"line 2: '{heading}' could be the first gene"):
+        read(content)
+    data = read(content, samples=pd.DataFrame(index=["101", "102"]))
+    assert data.to_frame().to_dict("list") == {"101": [3, 5], "102": [4, 6]}
+
+
+@pytest.mark.parametrize("first", ["gene\t5", "run\t5", "gene\tNA", "7SK\tND", "a-b\tfive"])
+def test_the_first_of_two_columns_is_never_lost(read, first):
+    with pytest.raises(fx.InputError, match=r"line 1: .* could "):
+        read(f"{first}\ng2\t3\ng3\t4\n")
+
+
+def test_the_ways_out_for_two_columns(read):
+    assert read("gene_id,count\ngene,5\ng2,3\n").to_numpy().tolist() == [[5], [3]]
+    assert read("gene_id,5\ng2,3\n").to_frame().to_dict() == {"5": {"g2": 3}}
+    assert read("gene,5\ng2,3\n", samples=pd.DataFrame(index=["5"])).shape == (1, 1)
+
+
+def counts_with(**more):
+    counts = np.random.default_rng(0).integers(0, 5000, (40, 3))
+    frame = pd.DataFrame(counts, pd.Index([f"g{i}" for i in range(40)], name="gene"), list("abc"))
+    return frame.assign(**more)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"GC": np.arange(40) + 20},
+        {"mappability": np.linspace(0, 1, 40)},
+        {"kind": np.arange(40) % 4 + 1},
+        {"Sum": np.arange(40)},
+        {"End": np.arange(40)},
+        {"Start": np.arange(40), "End": np.arange(40)[::-1]},
+    ],
+    ids="+".join,
+)
+def test_a_column_that_may_be_sample_or_annotation_is_never_guessed(tmp_path, more, suffix):
+    frame, path = counts_with(**more), tmp_path / f"counts.{suffix}"
+    if suffix == "parquet":
+        pytest.importorskip("pyarrow")
+    getattr(frame, f"to_{suffix}")(path)
+    with pytest.raises(fx.InputError, match=f"column '{next(iter(more))}'.* could be a sample"):
+        fx.read(path)
+    assert fx.read(path, annotation=list(more)).samples.index.tolist() == list("abc")
+    data = fx.read(path, samples=pd.DataFrame(index=frame.columns))
+    np.testing.assert_array_equal(data.to_numpy(), frame)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"gc_content": 0.4, "biotype_code": 2, "n_exons": 7},
+        {"Sum": lambda f: f.a + f.b + f.c, "Mean": lambda f: ((f.a + f.b + f.c) / 3).round(1)},
+        {"Start": lambda f: f.a + 1, "End": lambda f: f.a + 900},
+        {"Chr": 1, "Start": np.arange(40)},
+    ],
+    ids="+".join,
+)
+def test_evident_annotation_needs_no_sample_table(read, more):
+    data = read(counts_with(**more).to_csv())
+    assert (data.samples.index.tolist(), list(data.genes)) == (list("abc"), list(more))
+
+
+def test_a_failed_library_and_the_gene_gc_are_values(read):
+    assert read(counts_with(d=np.arange(40) % 3).to_csv()).shape == (40, 4)
+    assert read("sample,GC,TP53\na,1,2\nb,3,4\n", transpose=True).shape == (2, 2)
+
+
+def test_a_file_that_may_be_cut_in_its_last_value_is_reported(read, parser):
+    with pytest.warns(fx.FastexprWarning, match="line 5, so it may be cut short"):
+        np.testing.assert_array_equal(read(CLEAN.rstrip()).to_numpy(), EXPECTED)
+    with pytest.warns(fx.FastexprWarning, match="line 2, so it may be cut short"):
+        read("g1\t10\ng2\t2")
+    with pytest.raises(fx.InputError, match="line 2: it is truncated: salmon"):
+        read("Name\tLength\tEffectiveLength\tTPM\tNumReads\nt1\t900\t700\t5\t12")
 
 
 def test_a_sample_may_be_called_tx(read):
