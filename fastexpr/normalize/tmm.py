@@ -6,6 +6,7 @@ import numpy as np
 
 from fastexpr import engine
 from fastexpr_kernels.jit import Floats
+from fastexpr_kernels.selection import row_quantiles
 from fastexpr_kernels.tmm import trimmed_means
 
 
@@ -34,7 +35,7 @@ def tmm_against(
 
 
 def sample_quantiles(matrix: engine.Matrix, probability: float) -> Floats:
-    """One quantile of each sample, interpolated as by R's ``quantile``. There must be no NaN."""
+    """One quantile of each sample, interpolated as by R's ``quantile``."""
     return engine.map_samples(partial(_quantiles, probability), matrix, label="Sample quantiles")
 
 
@@ -49,11 +50,7 @@ def _reference_sample(counts: engine.Matrix, library_sizes: Floats) -> int:
 
 
 def _quantiles(probability: float, samples: slice, block: Floats) -> Floats:
-    whole, fraction = divmod((block.shape[1] - 1) * probability, 1)
-    rank = int(whole)
-    block.partition(rank)
-    lower = block[:, rank].copy()
-    return lower + fraction * (block[:, rank + 1 :].min(axis=1) - lower) if fraction else lower
+    return row_quantiles(block, probability)
 
 
 def _root_sums(genes: slice, block: Floats) -> engine.Total:

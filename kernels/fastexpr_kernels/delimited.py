@@ -1,15 +1,17 @@
-"""Parses regular delimited text. Whatever is irregular is left to the caller."""
+"""Parses regular text, delimited or aligned by blanks. What is irregular is left to the caller."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastexpr_kernels.jit import Bools, Floats, inline, kernel
 
-_NEWLINE, _QUOTE, _SPACE, _PLUS, _MINUS, _ZERO, _E, _N, _A = b'\n" +-0eNA'
+_NEWLINE, _QUOTE, _SPACE, _PLUS, _MINUS, _ZERO, _POINT, _E, _N, _A = b'\n" +-0.eNA'
 _LOWER_CASE = 32
 # Every power of ten that a float holds exactly.
 _POWERS = np.array([float(10**exponent) for exponent in range(23)])
 _MOST_DIGITS = 18
+# With no more digits than this, one division rounds correctly.
+_EXACT_DIGITS = 15
 _SPLITTER = 2.0**27 + 1
 
 
@@ -36,7 +38,7 @@ def parse_rows(
                 at, n_bytes = _copy_label(text, at, delimiter, labels, n_bytes)
             else:
                 start = at
-                whole, at = _digits(text, at)
+                whole, at = _digits(text, at, 0)
                 value = float(whole)
                 following = _byte(text, at)
                 if not (0 < at - start <= _MOST_DIGITS and _ends_cell(following, delimiter)):
@@ -49,10 +51,44 @@ def parse_rows(
     return n_bytes
 
 
+@kernel
+def parse_decimals(text: NDArray[np.uint8], values: Floats) -> bool:
+    """Fill ``values`` from lines of plain decimals between blanks. False for any other text.
+
+    ``text`` must end in ``[``, as a section of a CEL file does, at which every scan stops.
+    """
+    at = 0
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            start = _after_blanks(text, at)
+            mantissa, at = _digits(text, start, 0)
+            n_whole, decimals = at - start, 0
+            if _byte(text, at) == _POINT:
+                mantissa, at = _digits(text, at + 1, mantissa)
+                decimals = at - start - n_whole - 1
+            if not 0 < n_whole + decimals <= _EXACT_DIGITS or _byte(text, at) > _SPACE:
+                return False
+            values[row, column] = mantissa / _POWERS[decimals] if decimals else mantissa
+        at = _after_blanks(text, at)
+        if _byte(text, at) != _NEWLINE:
+            return False
+        at += 1
+    while _byte(text, at) <= _SPACE:
+        at += 1
+    return at == len(text) - 1
+
+
 @inline
-def _digits(text: NDArray[np.uint8], at: int) -> tuple[int, int]:
-    """The value of a run of digits, and where it ends."""
-    whole, byte = 0, _byte(text, at)
+def _after_blanks(text: NDArray[np.uint8], at: int) -> int:
+    while (_byte(text, at) <= _SPACE) & (_byte(text, at) != _NEWLINE):
+        at += 1
+    return at
+
+
+@inline
+def _digits(text: NDArray[np.uint8], at: int, whole: int) -> tuple[int, int]:
+    """``whole`` with a run of digits appended, and where that ends."""
+    byte = _byte(text, at)
     while (byte >= _ZERO) & (byte <= _ZERO + 9):
         whole, at = 10 * whole + byte - _ZERO, at + 1
         byte = _byte(text, at)
@@ -116,7 +152,7 @@ def _number(text: NDArray[np.uint8], at: int, delimiter: int, decimal: int) -> t
         sign = _byte(text, at + 1)
         at += 1 + _is_sign(sign)
         start = at
-        power, at = _digits(text, at)
+        power, at = _digits(text, at, 0)
         if not 0 < at - start <= 3:
             return np.nan, -1
         exponent += -power if sign == _MINUS else power

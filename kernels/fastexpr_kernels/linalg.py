@@ -110,13 +110,6 @@ def solve_lower(factors: Floats, values: Floats) -> Floats:
 
 
 @vector_kernel
-def solve(factors: Floats, values: Floats) -> None:
-    """Replace ``values``, (columns, genes), by (L L')^-1 values."""
-    solve_lower(factors, values)
-    solve_upper(factors, values)
-
-
-@vector_kernel
 def solve_upper(factors: Floats, values: Floats) -> None:
     """Replace ``values``, (columns, genes), by L'^-1 values."""
     for i in range(len(values) - 1, -1, -1):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastexpr.io.affymetrix.cursor import MOST_CELLS, Cursor
 from fastexpr.io.affymetrix.scan import Cel, CelHeader, from_scanner_line, shape_of, tags_of
-from fastexpr_kernels.cel_cells import parse_decimals
+from fastexpr_kernels.delimited import parse_decimals
 
 MAGIC = b"[CEL]"
 #: The section that ends a whole file.
