@@ -2,6 +2,7 @@
 
 import shlex
 import warnings
+from pathlib import PurePath
 from typing import Any
 
 import click
@@ -16,6 +17,10 @@ from fastexpr.cli.common import (
     say,
     scale_option,
 )
+
+# A report is passed around, so it names no folder or server. None of these changes a result.
+_RESOURCES = ("threads", "memory", "progress", "scheduler", "scratch", "verbose")
+_FILES = ("matrix", "samples", "offsets", "output", "table", "report")
 
 
 @click.command("qc")
@@ -53,11 +58,17 @@ def command(
 def recorded_warnings() -> list[str]:
     """A list that collects our warnings, which are still shown, until the command ends."""
     notes, show = [], warnings.showwarning
-    click.get_current_context().with_resource(warnings.catch_warnings())
+    context = click.get_current_context()
+    context.with_resource(warnings.catch_warnings())
+    paths = [context.params[name] for name in _FILES if context.params.get(name)]
 
     def record(message: Warning | str, *details: Any, **more: Any) -> None:
         if isinstance(message, fx.FastexprWarning):
-            notes.append(str(message))
+            note = str(message)
+            for path in sorted(paths, key=len, reverse=True):
+                for spelling in (path, str(PurePath(path))):
+                    note = note.replace(spelling, _file_name(path))
+            notes.append(note)
         show(message, *details, **more)
 
     warnings.showwarning = record
@@ -65,14 +76,15 @@ def recorded_warnings() -> list[str]:
 
 
 def command_line() -> str:
-    """The running command with the options that were given, quoted for a shell."""
+    """The running command with the options that were given, and files by their names alone."""
     context = click.get_current_context()
     words = ["fastexpr", str(context.info_name)]
     for parameter in context.command.params:
         name = str(parameter.name)
-        if context.get_parameter_source(name) is not ParameterSource.COMMANDLINE:
+        typed = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        if not typed or name in _RESOURCES:
             continue
-        given = context.params[name]
+        given = _file_name(context.params[name]) if name in _FILES else context.params[name]
         flag = parameter.opts[-1:] if isinstance(parameter, click.Option) else []
         for value in given if parameter.multiple else [given]:
             if isinstance(value, bool):
@@ -80,3 +92,7 @@ def command_line() -> str:
             else:
                 words += [*flag, *map(str, value if isinstance(value, tuple) else [value])]
     return shlex.join(words)
+
+
+def _file_name(path: str) -> str:
+    return PurePath(path).name or path

@@ -155,8 +155,8 @@ def _figures(
         yield Figure("MA", caption, partial(fx.plot.ma, table, alpha=alpha, names=names))
     yield Figure(
         "P-values",
-        "Flat but for a peak at zero if the model fits. A slope or a hump suggests a missing "
-        "covariate.",
+        "Flat but for a peak at zero if the model fits. A rise towards 1, or a hump, suggests a "
+        "missing covariate.",
         partial(fx.plot.p_values, table),
     )
     caption = "Genes without an effect follow the diagonal."

@@ -39,6 +39,7 @@ function start(section) {
         const cell = line.insertCell();
         cell.textContent = shown(column, row);
         cell.classList.toggle("number", !column.texts);
+        if (column.texts) cell.title = cell.textContent; // A long name is cut short.
       }
     }
     const [a, b, n] = [first + 1, last, rows.length].map((count) => count.toLocaleString("en"));

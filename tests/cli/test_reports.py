@@ -54,6 +54,19 @@ def test_de_reports_its_discoveries_and_its_command(method, figure):
     assert f"fastexpr {command}" in text
 
 
+@pytest.mark.parametrize(
+    "command", ["qc counts.tsv --samples samples.csv -o", f"{DE} -o a.csv --report"]
+)
+def test_a_report_names_no_folder(command, tmp_path):
+    with Path("samples.csv").open("a") as table:
+        table.write("absent,control\n")
+    for name in ("counts.tsv", "samples.csv"):
+        command = command.replace(name, shlex.quote(str(tmp_path / name)))
+    run(f"{command} page.html --scratch {shlex.quote(str(tmp_path))}")
+    assert "counts.tsv" in page("page.html")
+    assert tmp_path.name not in page("page.html")
+
+
 def test_an_f_test_is_reported_with_its_warnings(counts):
     counts.samples.assign(group=list("aabbcc")).to_csv("samples.csv")
     said = run(f"{DE.split(' --contrast')[0]} --term group -o de.csv --report de.html")

@@ -5,7 +5,7 @@ import pytest
 import fastexpr as fx
 
 NAMES = ["<script>", "</script><script>alert(1)</script>", "<img src=x onerror=alert(1)>"]
-NAMES += [r"$\frac{a$", "{{ 7 * 7 }}", "<!--", "试样&amp;"]
+NAMES += [r"$\frac{a$", "{{ 7 * 7 }}", "<!--", "试样&amp;", "long" * 100]
 COLUMN = "<b>$x_$"
 
 
@@ -72,6 +72,12 @@ def test_the_table_sorts_by_value_with_missing_values_last(visit, reports):
             table.get_by_role("button", name=column).click()
             expected = samples[column].sort_values(ascending=ascending).head(25)
             assert samples[column][first_cells(table)].tolist() == expected.tolist()
+
+
+def test_a_long_name_leaves_room_for_the_numbers(visit):
+    table = visit("qc.html").locator(".table").first
+    table.get_by_role("searchbox").fill("longlong")
+    assert table.get_by_title(NAMES[-1]).bounding_box()["width"] < 400
 
 
 def test_the_table_filters_and_shows_the_numbers(visit, reports):
