@@ -81,6 +81,7 @@ def confounding(samples: Any) -> pd.DataFrame:
     -------
     One row per pair, ``first`` and ``second``. ``strength``, from 0 to 1, is Cramer's V with
     Bergsma's correction for two factors, and otherwise the root of the adjusted R squared.
+    The ``p_value`` of two factors allows for rare levels, and is exact if both have two.
     ``nested`` says that one factor fixes the other, so that no model can hold both. A pair is
     ``confounded`` if it is nested, or has a strength of 0.5 and a ``p_adj`` below 0.01.
 
@@ -172,6 +173,31 @@ def _contingency(a: np.ndarray, b: np.ndarray) -> _Association:
     if more + 1 == n:
         return _Association()
     corrected = max(phi_squared - fewer * more / (n - 1), 0.0) / (fewer - fewer**2 / (n - 1))
-    p_value = special.chdtrc(fewer * more, n * phi_squared)
+    p_value = _by_chance(n * phi_squared, rows, columns)
     nested = len(cells) == more + 1
     return _Association(1.0 if nested else min(corrected, 1.0), p_value, nested)
+
+
+def _by_chance(statistic: float, rows: np.ndarray, columns: np.ndarray) -> float:
+    """The p-value of Pearson's statistic, given the margins.
+
+    Sample tables are small and have rare levels, where the chi-squared law is wrong by orders of
+    magnitude. A 2 x 2 table is enumerated. Others get the gamma law with the statistic's exact
+    mean and variance (Haldane 1940; Dawson 1954).
+    """
+    n = float(rows.sum())
+    sizes = np.array([len(rows), len(columns)])
+    if sizes.max() == 2:
+        row, column = rows[0], columns[0]
+        first = np.arange(max(0, row + column - n), min(row, column) + 1)
+        cells = np.array([first, row - first, column - first, n - row - column + first])
+        chances = special.softmax(-special.gammaln(cells + 1).sum(axis=0))
+        possible = n * (n * first - row * column) ** 2 / rows.prod() / columns.prod()
+        return min(float(chances[possible >= statistic * (1 - 1e-7) - 1e-9].sum()), 1.0)
+    uneven = (n * np.array([(1 / rows).sum(), (1 / columns).sum()]) - sizes**2) / (n - 2)
+    even = (sizes - 1) * (n - sizes) / (n - 1)
+    mean = (sizes - 1).prod() * n / (n - 1)
+    variance = 2 * n / (n - 3) * (even - uneven).prod() + n**2 / (n - 1) * uneven.prod()
+    if variance < 1e-9:
+        return 1.0
+    return float(special.gammaincc(mean**2 / variance, statistic * mean / variance))

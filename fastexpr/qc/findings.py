@@ -8,6 +8,7 @@ import pandas as pd
 from fastexpr.errors import listing
 from fastexpr.qc.cohort import FEWEST_PEERS, Cohort
 from fastexpr.qc.samples import EMPTY
+from fastexpr.stats import adjust
 
 LABEL = "label"
 _MOST_NAMED = 5
@@ -16,20 +17,33 @@ _FEW = 0.2
 _LEADING, _NOTABLE, _CLEAR = 3, 0.25, 0.05
 
 
-def about_samples(cohort: Cohort, table: pd.DataFrame, group: str | None) -> Iterator[str]:
+def clear_causes(associations: pd.DataFrame) -> pd.DataFrame:
+    """The rows that clearly explain one of the first components, the only ones asked about."""
+    leading = associations["component"].isin(associations["component"].unique()[:_LEADING])
+    rows = associations[leading]
+    significant = adjust(rows["p_value"].to_numpy()) < _CLEAR
+    return rows[significant & (rows["explained"] >= _NOTABLE)]
+
+
+def about_samples(
+    cohort: Cohort, table: pd.DataFrame, group: str | None, causes: pd.DataFrame
+) -> Iterator[str]:
     """Which samples are empty, mislabelled or unlike their peers, and which were not judged."""
     if not cohort.present.all():
         empty = table.index[~cohort.present]
         yield f"{_samples(len(empty), 'has', 'have')} no data at all: {listing(empty)}."
     mislabelled = table["flags"].str.contains(LABEL)
     if mislabelled.any():
+        named = table[mislabelled].nsmallest(_MOST_NAMED, "width")
         cases = [
             f"{name!r} is labelled {str(row['group'])!r} but resembles {str(row['resembles'])!r}"
-            for name, row in table[mislabelled].nsmallest(_MOST_NAMED, "width").iterrows()
+            for name, row in named.iterrows()
         ]
         rest = mislabelled.sum() - len(cases)
         cases += [f"and {rest:,} more"] * bool(rest)
         yield f"{_samples(mislabelled.sum(), 'seems', 'seem')} mislabelled: {'; '.join(cases)}."
+        for name in named.index:
+            yield from _excuse(cohort, str(name), causes)
     where = f"within the groups of {group!r}" if cohort.is_grouped else "from the others"
     odd = table[~table["flags"].isin(["", EMPTY]) & ~mislabelled]
     if len(odd):
@@ -37,6 +51,7 @@ def about_samples(cohort: Cohort, table: pd.DataFrame, group: str | None) -> Ite
         yield f"{_samples(len(odd), 'stands', 'stand')} out {where}: {listing(worst)}."
         for name in worst[:_MOST_NAMED]:
             yield f"{name!r} {'; '.join(_reasons(cohort, table, str(name)))}."
+            yield from _excuse(cohort, str(name), causes)
     elif mislabelled.any():
         yield "No other sample stands out."
     else:
@@ -66,6 +81,8 @@ def about_classes(table: pd.DataFrame) -> Iterator[str]:
     doubtful = table["width"][(table["width"] < 0) & ~table["mislabelled"]].sort_values().index
     if 0 < len(doubtful) <= _FEW * len(widths):
         yield f"Closer to another group, but not decisively: {listing(doubtful)}."
+    elif len(doubtful):
+        yield "The groups overlap so much that a wrong label could go unnoticed."
 
 
 def about_confounding(pairs: pd.DataFrame, group: str | None) -> Iterator[str]:
@@ -87,7 +104,7 @@ def about_confounding(pairs: pd.DataFrame, group: str | None) -> Iterator[str]:
 
 def about_components(shares: pd.Series, associations: pd.DataFrame) -> Iterator[str]:
     """The columns that explain each of the first components."""
-    clear = associations[(associations["p_adj"] < _CLEAR) & (associations["explained"] >= _NOTABLE)]
+    clear = clear_causes(associations)
     for place, (name, share) in enumerate(shares.head(_LEADING).items()):
         best = clear[clear["component"] == name].nlargest(3, "explained")
         start = f"{name} ({share:.0%} of the variance)"
@@ -102,6 +119,23 @@ def _samples(count: int, one: str, many: str) -> str:
     return f"1 sample {one}" if count == 1 else f"{count:,} samples {many}"
 
 
+def _excuse(cohort: Cohort, name: str, causes: pd.DataFrame) -> Iterator[str]:
+    """A sound sample is flagged too if it is the odd one out in a batch that matters."""
+    samples = cohort.values.samples.rename(columns=str)
+    place = samples.index.get_loc(name)
+    peers = samples[cohort.peer_codes == cohort.peer_codes[place]].drop(index=name)
+    for column in causes.sort_values("explained", ascending=False)["column"]:
+        if column not in samples or pd.isna(own := samples[column][name]):
+            continue
+        counts = peers[column].value_counts()
+        if len(counts) and 2 * counts.iloc[0] > len(peers) and counts.index[0] != own:
+            yield (
+                f"{name!r} has {str(own)!r} for {column!r}, unlike most of its peers. That column "
+                "goes with expression, so it may be the cause."
+            )
+            return
+
+
 def _reasons(cohort: Cohort, table: pd.DataFrame, name: str) -> Iterator[str]:
     row, present = table.loc[name], table[cohort.present]
     peers = present[cohort.peer_codes == cohort.peer_codes[present.index.get_loc(name)]]
@@ -113,7 +147,8 @@ def _reasons(cohort: Cohort, table: pd.DataFrame, name: str) -> Iterator[str]:
         yield f"has values for {row['detected']:.0%} of the genes (usually {usual:.0%})"
     if "distance" in flags:
         usual = peers["distance"].median()
-        yield f"differs from its peers by {row['distance']:.2f} per gene (usually {usual:.2f})"
+        gap = f"{row['distance']:.2f} log2 units per gene"
+        yield f"differs from its peers by {gap} (usually {usual:.2f})"
     if "distribution" in flags:
         yield f"has another distribution of values (Kolmogorov-Smirnov {row['distribution']:.2f})"
     if "ma" in flags:

@@ -126,7 +126,7 @@ def check(data: DataLike, group: str | None = None) -> QC:
     pca = explore.pca(variable, min(_COMPONENTS, variable.shape[1] - 1))
     explained, pairs = associations(pca, columns), confounding(columns)
     sentences = [
-        *findings.about_samples(cohort, table, group),
+        *findings.about_samples(cohort, table, group, findings.clear_causes(explained)),
         *findings.about_confounding(pairs, group),
         *findings.about_components(pca.variance_explained, explained),
         *findings.about_classes(table),

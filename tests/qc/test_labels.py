@@ -48,6 +48,11 @@ def test_negative_widths_mean_nothing_where_classes_do_not_differ():
     assert not table["mislabelled"].any()
 
 
+def test_the_findings_admit_that_overlapping_classes_cannot_be_checked():
+    findings = fx.qc.check(fx.simulate.counts(500, 40, de_fraction=0), "group").findings
+    assert findings[-1].endswith("a wrong label could go unnoticed.")
+
+
 def test_a_failed_sample_is_not_called_mislabelled():
     values, samples = arrays()
     values[:, :4] = np.random.default_rng(1).normal(8, 2, (len(values), 4))

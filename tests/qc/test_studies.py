@@ -20,6 +20,12 @@ def test_batch_and_cancer_are_confounded_in_bladderbatch():
     assert any(text.startswith("'batch' and 'cancer' are confounded") for text in findings)
 
 
+def test_the_library_type_is_named_as_the_cause_in_pasilla():
+    text = " ".join(fx.qc.check(study("pasilla"), "condition").findings)
+    assert "'treated1' has 'single-read' for 'type', unlike most of its peers" in text
+    assert "is explained by 'type'" in text
+
+
 def test_most_swapped_labels_are_found_in_golub():
     data, rng = study("golub"), np.random.default_rng(0)
     other = data.samples["class"].map({"ALL": "AML", "AML": "ALL"})
