@@ -55,8 +55,8 @@ def test_a_small_panel_of_genes_is_calibrated():
 
 
 def test_single_genes_do_not_become_factors_among_many_samples():
-    # The error of size factors from so few genes is one more factor.
-    assert outrider(hidden_factor_counts(80, 6000, 5)).dimension in (5, 6)
+    with fx.configure(memory="8MiB"):  # Too little for samples x samples, as in a huge cohort.
+        assert outrider(hidden_factor_counts(60, 3000, 5)).dimension == 5
 
 
 def test_a_large_cohort_recovers_the_true_distributions():
