@@ -121,8 +121,8 @@ def checked_items(data: Dataset, between: Between, metric: str, bins: int | None
     if metric == PRECOMPUTED:
         if not _is_labelled_square(data):
             raise InputError(
-                "Precomputed distances must be square, with the same ids in the same order on "
-                f"both axes. These are {data.shape[0]:,} x {data.shape[1]:,}."
+                "Precomputed distances must be square, with the same ids on both axes. "
+                f"These are {data.shape[0]:,} x {data.shape[1]:,}."
             )
         return items
     require_choice("metric", metric, METRICS)
@@ -132,25 +132,49 @@ def checked_items(data: Dataset, between: Between, metric: str, bins: int | None
     return items
 
 
-def chosen_metric(data: Dataset, metric: str | None) -> str:
-    """The default is Euclidean distance, unless the data evidently are distances already."""
-    if metric is None:
-        return PRECOMPUTED if _looks_like_distances(data) else "euclidean"
-    require_choice("metric", metric, (*METRICS, PRECOMPUTED))
-    if metric != PRECOMPUTED and _looks_like_distances(data):
+def chosen_metric(data: Dataset, metric: str | None) -> tuple[Dataset, str]:
+    """The default is Euclidean distance, unless the data evidently are distances already.
+
+    Distances are returned with the same ids in the same order on both axes.
+    """
+    if metric is not None:
+        require_choice("metric", metric, (*METRICS, PRECOMPUTED))
+    square = _aligned(data)
+    if metric == PRECOMPUTED or (metric is None and _is_symmetric(square, diagonal=0)):
+        return square, PRECOMPUTED
+    if _is_symmetric(square, diagonal=0):
         raise InputError(
             f"These are distances already, so metric={metric!r} would give distances of distances. "
             "Leave the metric out, or give the expression values."
         )
-    return metric
+    if metric is None and _is_symmetric(square, diagonal=1):
+        raise InputError(
+            "These are correlations: give the distances 1 - r. To compare the columns of the "
+            "table itself, name a metric."
+        )
+    return data, metric or "euclidean"
 
 
-def _looks_like_distances(data: Dataset) -> bool:
+def _aligned(data: Dataset) -> Dataset:
+    """A square table whose rows are named and ordered as its columns, if that can be done."""
+    rows, columns = data.genes.index, data.samples.index
+    if len(rows) != len(columns) or rows.equals(columns):
+        return data
+    if columns.isin(rows).all():
+        return data.select(genes=columns)
+    numbers = list(map(str, range(len(rows))))
+    for ids, other in (rows, data.samples), (columns, data.genes):
+        if ids.tolist() == numbers and other.index.is_unique:
+            return Dataset(data.matrix, other, other)
+    return data
+
+
+def _is_symmetric(data: Dataset, diagonal: float) -> bool:
     if not _is_labelled_square(data):
         return False
     corner = data.matrix.read(_CORNER, _CORNER)
     symmetric = np.allclose(corner, corner.T, equal_nan=True)
-    return bool(symmetric and np.allclose(corner.diagonal(), 0))
+    return bool(symmetric and np.allclose(corner.diagonal(), diagonal))
 
 
 def _is_labelled_square(data: Dataset) -> bool:

@@ -52,8 +52,7 @@ def silhouette(
     2       b        a   0.71
     3       b        a   0.78
     """
-    data = as_dataset(data)
-    name = chosen_metric(data, metric)
+    data, name = chosen_metric(as_dataset(data), metric)
     items = checked_items(data, between, name, bins)
     ids, n = items.ids(data), len(items)
     codes, levels = pd.factorize(_labels(clusters, items.table(data), between[:-1]), sort=True)

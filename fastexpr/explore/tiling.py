@@ -33,9 +33,10 @@ def item_bands(pairs: Pairs, side: int | None = None) -> list[slice]:
     side = side or min(_LONGEST_SIDE, math.isqrt(cells))
     if pairs.needs_whole_items:
         side = min(side, 8 * cells // items.n_features)
-    if len(items) ** 2 * items.n_features > _SMALLEST_SHARED_WORK:
+    threads = parallelism(items.matrix)
+    if threads > 1 and len(items) ** 2 * items.n_features > _SMALLEST_SHARED_WORK:
         # With b bands there is the work of b * b / 2 whole tiles, and each thread needs one.
-        side = min(side, math.ceil(len(items) / math.sqrt(2 * parallelism(items.matrix))))
+        side = min(side, math.ceil(len(items) / math.sqrt(2 * threads)))
     return bands(items.matrix, items.axis, max(1, side))
 
 

@@ -123,8 +123,7 @@ def hierarchical(
     >>> tree.merges.query("size == 3")["support"].tolist()
     [1.0, 1.0]
     """
-    data = as_dataset(data)
-    name = chosen_metric(data, metric)
+    data, name = chosen_metric(as_dataset(data), metric)
     items = checked_items(data, between, name, bins)
     require_choice("linkage", linkage, LINKAGES)
     require_whole("bootstrap", bootstrap, 0, _MOST_RESAMPLES)

@@ -57,7 +57,7 @@ def test_distances_are_recognised_and_checked():
         fx.explore.hierarchical(square, "pearson")
     lopsided = square.copy()
     lopsided.iloc[38, 39] += 1
-    for bad in [lopsided, fx.explore.correlation(values), -square, values, square.iloc[::-1]]:
+    for bad in [lopsided, fx.explore.correlation(values), -square, values, square.add_prefix("x")]:
         with pytest.raises(InputError, match="Precomputed distances must be"):
             fx.explore.hierarchical(bad, "precomputed")
 
@@ -139,3 +139,15 @@ def test_identical_items_have_no_width():
     values = np.tile(profiles(30, 1), 6)
     for metric in ["euclidean", "pearson"]:
         assert not fx.explore.silhouette(values, [1, 2] * 3, metric)["width"].any()
+
+
+@pytest.mark.parametrize("metric", [None, "precomputed"])
+def test_a_table_of_distances_is_known_however_it_is_labelled(metric):
+    values = profiles(50, 12)
+    square, expected = fx.explore.distances(values), fx.explore.hierarchical(values)
+    for table in square[::-1], square.reset_index(drop=True), square.reset_index(drop=True).T:
+        tree = fx.explore.hierarchical(table, metric)
+        np.testing.assert_allclose(tree.linkage, expected.linkage)
+        assert tree.labels.equals(expected.labels)
+    with pytest.raises(InputError, match="1 - r"):
+        fx.explore.hierarchical(values.corr(), metric)
