@@ -1,4 +1,4 @@
-"""PCA beside scikit-learn's randomised PCA, as it comes and once it is as accurate."""
+"""PCA beside scikit-learn's randomised PCA, as it comes and once it is as accurate, and ARPACK."""
 
 from functools import cache
 
@@ -7,11 +7,15 @@ import pytest
 
 import fastexpr as fx
 from benchmarks.matrices import SHAPES, log_values
+from benchmarks.racing import USUAL_GOAL
 from tests.support import relative_error
 
 N_COMPONENTS, ACCURACY = 20, 1e-5
-#: Extra vectors and power iterations, cheapest first. Flat spectra need the full width.
-EFFORTS = [(10, 7), (10, 15), (20, 15), (20, 30), (980, 0)]
+#: The quickest extra vectors and power iterations that reach the accuracy, of 12 to 188 extra
+#: vectors with the fewest iterations for each. On a flat spectrum the full width is quicker still.
+EFFORTS = {"decaying": (28, 21), "flat": (980, 0)}
+#: Only the accurate randomised solver has the goal of 4. At its defaults, its scores are far off.
+GOALS = {"randomised, accurate": 4, "randomised, default": USUAL_GOAL, "ARPACK": USUAL_GOAL}
 
 
 @cache
@@ -30,22 +34,22 @@ def error(scores, exact):
     return relative_error(scores * np.sign((scores * exact).sum(axis=0)), exact).max()
 
 
-@pytest.mark.parametrize("settings", ["default", "accurate"])
-@pytest.mark.parametrize("spectrum", ["decaying", "flat"])
-def test_pca(race, toy, spectrum, settings):
+@pytest.mark.parametrize("solver", GOALS)
+@pytest.mark.parametrize("spectrum", EFFORTS)
+def test_pca(race, toy, spectrum, solver):
     from sklearn.decomposition import PCA
-
-    def randomised(extra, steps):
-        options = {"n_oversamples": extra, "iterated_power": steps, "random_state": 0}
-        return PCA(N_COMPONENTS, svd_solver="randomized", **options).fit_transform(samples_by_genes)
 
     values, exact = problem(spectrum, toy)
     samples_by_genes = values.to_numpy().T
     ours = race.ours(lambda: fx.explore.pca(values, N_COMPONENTS))
     assert error(ours.scores.to_numpy(), exact) <= ACCURACY
-    effort = 10, "auto"
-    if settings == "accurate":
-        effort = next(e for e in EFFORTS if error(randomised(*e), exact) <= ACCURACY)
-    scores = race.peer("scikit-learn", lambda: randomised(*effort))
-    race.benchmark.extra_info.update(effort=effort, peer_error=error(scores, exact))
-    race.finish(4)
+    model = PCA(N_COMPONENTS, svd_solver="randomized", random_state=0)
+    if solver == "ARPACK":
+        model.set_params(svd_solver="arpack")
+    elif solver == "randomised, accurate":
+        extra, steps = EFFORTS[spectrum]
+        model.set_params(n_oversamples=extra, iterated_power=steps)
+    missed = error(race.peer("scikit-learn", lambda: model.fit_transform(samples_by_genes)), exact)
+    assert missed <= ACCURACY or solver == "randomised, default"
+    race.benchmark.extra_info.update(peer_error=missed)
+    race.finish(GOALS[solver])

@@ -6,7 +6,7 @@ import pytest
 
 import fastexpr as fx
 from fastexpr.engine import single_threaded_blas
-from fastexpr.normalize import symmetric
+from fastexpr.normalize import eigen, symmetric
 from tests.support import assert_agrees, run_r, study
 
 
@@ -103,6 +103,16 @@ def test_no_square_matrix_beyond_the_budget():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 32e6  # Even in single precision, samples x samples would take 36 MB.
+
+
+def test_many_tissues_of_like_strength_take_few_passes(monkeypatch):
+    logs = fx.normalize.log_cpm(fx.simulate.tissues(2000, 800, n_donors=45))
+    passes, products = [], eigen.Rows.products
+    monkeypatch.setattr(eigen.Rows, "products", lambda *given: passes.append(1) or products(*given))
+    with fx.configure(threads=4, memory="16MiB"):  # No room for samples x samples.
+        result = fx.explore.pca(logs, 20)
+    assert 3 < len(passes) <= 10
+    assert_is_svd(result, centred(logs.to_numpy()))
 
 
 @pytest.mark.parametrize("shape", [(50, 6), (400, 200), (200, 400)])
