@@ -9,8 +9,9 @@ import pandas as pd
 
 from fastexpr import engine
 from fastexpr.dataset import DataLike, Dataset, as_dataset
-from fastexpr.errors import InputError, listing, suggestion, warn
+from fastexpr.errors import InputError, listing, suggestion
 from fastexpr.io.h5ad import OnDisk
+from fastexpr.io.scanpy_logs import in_base_two
 from fastexpr.labels import as_ids, locate, own_ids
 from fastexpr.scale import SCALES, Scale, infer_scale
 
@@ -22,6 +23,7 @@ def from_anndata(adata: Any, layer: str | None = None, *, scale: Scale | None = 
 
     Nothing is copied, and a backed ``X`` stays on disk. A layer called ``lengths`` becomes the
     transcript lengths. ``Dataset(adata)``, and so every method, does this with ``X``.
+    Unless ``scale`` is given, what scanpy's ``log1p`` made is read in base 2.
 
     Examples
     --------
@@ -45,19 +47,26 @@ def from_anndata(adata: Any, layer: str | None = None, *, scale: Scale | None = 
             f"The AnnData has no {layer or 'X'!r}.{suggestion(layer, names)} The layers that "
             f"fx.interop.from_anndata(adata, layer) can take: {listing(names, 20) or 'none'}."
         )
+    if not scale and "log1p" in adata.uns:
+        matrix, scale = in_base_two(matrix, adata.uns["log1p"], layer)
     lengths = None if lengths is None else lengths.T
-    data = Dataset(matrix, adata.obs, genes, scale=scale, lengths=lengths)
-    logged = adata.uns.get("log1p")
-    if not scale and isinstance(logged, Mapping) and logged.get("base") != 2:
-        _warn_if_logs(data)
-    return data
+    return Dataset(matrix, adata.obs, genes, scale=scale, lengths=lengths)
+
+
+class _Writable(OnDisk):
+    """In a file that is open for writing, whose date moves whenever it is read."""
+
+    def _version(self) -> int:
+        return 0
 
 
 def _backed(adata: Any, key: str) -> engine.Matrix:
-    matrix = OnDisk(adata.filename, key, adata.file[key])
+    element = adata.file[key]
+    matrix = (OnDisk if element.file.mode == "r" else _Writable)(adata.filename, key, element)
     if not adata.is_view:
         return matrix
-    # A view has no public record of its positions, and asking for its X would load it.
+    # A view has no public record of its positions. Asking for its X would load it, and its names
+    # may repeat or have been changed since the file was read.
     chosen: list[Any] = [adata._vidx if key == "X" else slice(None), adata._oidx]
     return matrix.select(*(at if isinstance(at, slice) else np.atleast_1d(at) for at in chosen))
 
@@ -68,14 +77,6 @@ def _recorded_scale(uns: Mapping[str, Any], matrix: engine.Matrix) -> Scale | No
     if not isinstance(record, Mapping) or record.get("scale") not in SCALES or "log1p" in uns:
         return None
     return record["scale"] if record.get("inferred") == infer_scale(matrix) else None
-
-
-def _warn_if_logs(data: Dataset) -> None:
-    if data.scale == "log2":
-        warn(
-            "uns['log1p'] says that this AnnData has logarithms to a base other than 2, so a "
-            "'log2fc' would be in that base too. Take the counts, or use log1p(adata, base=2)."
-        )
 
 
 def to_anndata(data: DataLike) -> Any:

@@ -15,6 +15,7 @@ from fastexpr.engine.matrix import ALL, GENES, SAMPLES, Axis, Matrix, Positions,
 from fastexpr.errors import InputError, listing, own_warning_filters
 from fastexpr.io.hdf5 import create_hdf5
 from fastexpr.io.request import Parsed, Request, optional
+from fastexpr.io.scanpy_logs import in_base_two
 from fastexpr.io.sources import unreadable
 from fastexpr.labels import as_ids
 from fastexpr.scale import SCALES
@@ -39,7 +40,7 @@ def read_anndata(path: Path, request: Request) -> Parsed:
                 f"{path} has no {layer or 'X'!r}. Pass one of {listing(keys, 20)} as layer=."
             )
         samples, genes = _tables(path, root, raw=key.startswith("raw"))
-        matrix = OnDisk(path, key, root[key])
+        matrix: Matrix = OnDisk(path, key, root[key])
         if matrix.shape != (len(genes), len(samples)):
             raise InputError(
                 f"{path} is damaged: its matrix is {matrix.shape[0]:,} genes x "
@@ -48,6 +49,10 @@ def read_anndata(path: Path, request: Request) -> Parsed:
         scale = root.attrs.get("fastexpr-scale") if key == "X" else None
         ours = key == "X" and _LENGTHS in root and (scale is not None or "uns/fastexpr" in root)
         lengths = OnDisk(path, _LENGTHS, root[_LENGTHS]) if ours else None
+        if "uns/log1p" in root:
+            from anndata.io import read_elem
+
+            matrix, scale = in_base_two(matrix, read_elem(root["uns/log1p"]), layer)
     return Parsed(matrix, genes, samples, scale if scale in SCALES else None, lengths)
 
 

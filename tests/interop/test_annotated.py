@@ -30,27 +30,61 @@ def test_the_scale_follows_changed_values():
     adata = to_anndata(fx.Dataset(DATA, scale="counts"))
     adata.layers["counts"], adata.X = adata.X, np.log1p(adata.X)
     assert fx.Dataset(adata).scale == "log2"
-    adata.uns["log1p"] = {"base": None}
-    with pytest.warns(fx.FastexprWarning, match="base other than 2"):
-        fx.Dataset(adata)
-    assert from_anndata(adata, "counts").scale == "counts"
 
 
-@pytest.mark.parametrize("backed", [False, True])
+@pytest.mark.parametrize(
+    ("mark", "form"),
+    [
+        ({"base": None}, sparse.csr_matrix),
+        ({}, sparse.csc_matrix),
+        ({"base": 10}, np.asarray),
+        ({"base": 2}, np.asarray),
+    ],
+)
+def test_scanpys_logarithms_are_read_in_base_two(tmp_path, mark, form):
+    logs, path = np.log1p(VALUES.T) / np.log(mark.get("base") or np.e), tmp_path / "data.h5ad"
+    adata = anndata.AnnData(form(logs), layers={"counts": VALUES.T}, uns={"log1p": mark})
+    adata.raw = adata
+    adata.write_h5ad(path)
+    stored = fx.read(path, store=tmp_path / "data.zarr")
+    opened = adata, anndata.read_h5ad(path, backed="r"), from_anndata(adata, "raw")
+    for data in map(fx.Dataset, (*opened, fx.read(path), fx.read(path, layer="raw"), stored)):
+        assert data.scale == "log2"
+        assert np.allclose(fx.Dataset(to_anndata(data)).to_numpy(), np.log2(VALUES + 1))
+    assert np.allclose(fx.Dataset(adata[:2, :3]).to_numpy(), np.log2(VALUES[:3, :2] + 1))
+    assert (fx.Dataset(adata, scale="unknown").to_numpy() == logs.T).all()
+    for counts in (from_anndata(adata, "counts"), fx.read(path, layer="counts")):
+        assert (counts.to_numpy() == VALUES).all()
+
+
+def test_logarithms_of_unknown_base_are_refused(tmp_path):
+    logs = np.log1p(VALUES.T)
+    adata = anndata.AnnData(logs - logs.mean(axis=0), layers={"logs": logs}, uns={"log1p": {}})
+    adata.write_h5ad(tmp_path / "data.h5ad")
+    for layer in ("X", "logs"):
+        with pytest.raises(fx.InputError, match="base e"):
+            from_anndata(adata, layer)
+        with pytest.raises(fx.InputError, match="base e"):
+            fx.read(tmp_path / "data.h5ad", layer=layer)
+    assert (from_anndata(adata, "logs", scale="log2").to_numpy() == logs.T).all()
+
+
+@pytest.mark.parametrize("backed", [None, "r", "r+"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
 def test_layers_raw_and_views(tmp_path, form, backed):
     adata = anndata.AnnData(form(VALUES.T), DATA.samples.copy(), DATA.genes.copy())
     adata.layers["twice"], adata.raw = form(2 * VALUES.T), adata
     if backed:
         adata.write_h5ad(tmp_path / "data.h5ad")
-        adata = anndata.read_h5ad(tmp_path / "data.h5ad", backed="r")
+        adata = anndata.read_h5ad(tmp_path / "data.h5ad", backed=backed)
     odd = np.arange(8) % 2 == 1
     view = adata[odd, 5:50]
     assert (fx.Dataset(adata).to_numpy() == VALUES).all()
-    assert fx.Dataset(view).matrix.on_disk == backed
+    assert fx.Dataset(view).matrix.on_disk == bool(backed)
     assert fx.Dataset(view).to_frame().equals(DATA.select(slice(5, 50), odd).to_frame())
     assert (from_anndata(view, "twice").to_numpy() == 2 * VALUES[5:50, odd]).all()
     assert (from_anndata(view, "raw").to_numpy() == VALUES[:, odd]).all()
+    assert (fx.Dataset(adata[[5, 1], 7]).to_numpy() == VALUES[7, [5, 1]]).all()
     with pytest.raises(fx.InputError, match="Did you mean 'twice'"):
         from_anndata(adata, "twise")
 
