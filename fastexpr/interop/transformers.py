@@ -31,6 +31,8 @@ from fastexpr_kernels.nb_stabilize import stabilize
 
 # Whole counts are read as they are, without a converted copy.
 _TYPES = [np.float64, np.float32, np.int64, np.int32]
+# A handful of genes may all have small estimated counts.
+_GENES_TO_BE_SURE = 100
 
 
 class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -83,7 +85,10 @@ class _OnCounts(BaseEstimator):
         """The samples that have counts, and the totals of all."""
         counts = self._counts(X, reset=True)
         if infer_scale(counts) == "log2":
-            warn(f"{type(self).__name__} needs raw counts, but X looks like log values.")
+            doubt = f"{type(self).__name__} needs raw counts, but X looks like log values."
+            if counts.shape[0] >= _GENES_TO_BE_SURE:
+                raise InputError(f"{doubt} If they really are estimated counts, round them.")
+            warn(doubt)
         totals = library_sizes(counts)
         if not totals.any():
             raise InputError("X has no counts.")

@@ -74,8 +74,10 @@ def test_depth_cancels_and_sparse_input_changes_nothing(scaling):
 
 
 def test_doubtful_input_is_reported():
-    with pytest.warns(fx.FastexprWarning, match="looks like log values"):
+    with pytest.raises(fx.InputError, match="looks like log values"):
         LogCPM().fit(np.log2(X + 1))
+    with pytest.warns(fx.FastexprWarning, match="looks like log values"):
+        LogCPM().fit(np.log2(X.iloc[:, :20] + 1))
     with pytest.warns(fx.FastexprWarning, match="Row '0' of X has too few counts"):
         assert not SizeFactorNormalizer().fit(X).transform(0 * X[:1]).any()
     with pytest.raises(ValueError, match="feature names"):
