@@ -16,6 +16,7 @@ from pydeseq2.preprocessing import deseq2_norm_fit, deseq2_norm_transform
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
+@pytest.mark.long
 def test_pydeseq2_backend(race, toy):
     counts, samples, formula = cohort(*SHAPES["medium"], toy)
     job = counts[: 100 if toy else None], samples, formula, list(COMPARISON)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from pydeseq2.default_inference import DefaultInference
-from pydeseq2.utils import fit_alpha_mle
+from pydeseq2.utils import fit_alpha_mle, fit_lin_mu, irls_solver
 from scipy.special import ndtr
 
 from fastexpr import engine
@@ -20,7 +20,9 @@ from fastexpr_kernels.nb_polish import polish_dispersions
 
 # PyDESeq2 puts its ridge on natural-log coefficients.
 _RULES = RULES._replace(ridge=1e-6)
-_FLAT_BELOW = 1e-5
+# Dispersions at which the likelihood is all but flat, and those that no trend is fitted to.
+_FLAT_BELOW, _FLOOR_BELOW = 1e-5, 1e-7
+_SAME_MEANS = 1e-3
 _ALTERNATIVES = (None, "greaterAbs", "lessAbs", "greater", "less")
 
 
@@ -48,6 +50,8 @@ class PyDESeq2Inference(DefaultInference):
 
     def __init__(self, n_cpus: int | None = None) -> None:
         super().__init__(n_cpus=n_cpus or engine.current_settings().threads)
+        #: PyDESeq2's own way to the means that were last asked for, from counts and a dispersion.
+        self._refit: partial[Floats] | None = None
 
     def fit_rough_dispersions(self, normed_counts: Any, design_matrix: Any) -> Floats:
         """Moment estimates about a linear fit."""
@@ -62,6 +66,7 @@ class PyDESeq2Inference(DefaultInference):
         if (model := _model(design_matrix)) is None:
             return super().lin_reg_mu(counts, size_factors, design_matrix, min_mu)
         factors = _vector(size_factors, len(model.matrix))[None]
+        self._refit = partial(_their_linear_means, factors[0], design_matrix, min_mu)
         return self._map(partial(_linear_means, model, factors, float(min_mu)), model, counts).T
 
     def irls(
@@ -80,10 +85,11 @@ class PyDESeq2Inference(DefaultInference):
         """Coefficients, means, leverages, and whether each gene converged."""
         rules = {"min_mean": float(min_mu), "tolerance": float(beta_tol), "max_steps": int(maxiter)}
         model = _model(design_matrix, **rules)
+        options = min_mu, beta_tol, min_beta, max_beta, optimizer, maxiter
         if model is None or not -min_beta == max_beta == _RULES.max_coefficient:
-            options = min_mu, beta_tol, min_beta, max_beta, optimizer, maxiter
             return super().irls(counts, size_factors, design_matrix, disp, *options)
         factors = _vector(size_factors, len(model.matrix))[None]
+        self._refit = partial(_their_means, factors[0], design_matrix, options)
         work = partial(_fit, model, factors, _vector(disp, counts.shape[1]))
         coefficients, means, leverages = self._map(work, model, counts)
         return coefficients, means.T, leverages.T, np.isfinite(coefficients).all(axis=1)
@@ -112,10 +118,12 @@ class PyDESeq2Inference(DefaultInference):
         work = partial(_dispersions, model, guesses, precision)
         found = self._map(work, model, counts, mu).clip(min_disp, max_disp)
         converged = np.isfinite(found)
-        # Whether PyDESeq2 leaves the flat floor for a peak depends on its own rounding errors.
+        # Where PyDESeq2 stops on its way to or from the flat floor depends on its rounding errors.
         # These genes are few, but they shift the trend and so every p-value of a small study.
-        for gene in np.flatnonzero((guesses < _FLAT_BELOW) & (found > _FLAT_BELOW)):
-            problem = counts[:, gene], design_matrix, mu[:, gene], guesses[gene]
+        crosses = (np.fmin(guesses, found) < _FLAT_BELOW) & (np.fmax(guesses, found) > _FLOOR_BELOW)
+        for gene in np.flatnonzero(crosses & (not prior_reg)):
+            means = self._as_they_round(counts[:, gene], mu[:, gene], guesses[gene])
+            problem = counts[:, gene], design_matrix, means, guesses[gene]
             found[gene], converged[gene] = fit_alpha_mle(*problem, *options)
         return found, converged
 
@@ -140,6 +148,13 @@ class PyDESeq2Inference(DefaultInference):
         work = partial(_errors, model, _vector(disp, mu.shape[1]), model.weights_on(contrast))
         errors = self._map(work, model, mu)
         return *_wald(np.asarray(lfc), errors[:, None], contrast, lfc_null, alt_hypothesis), errors
+
+    def _as_they_round(self, counts: Any, means: Floats, dispersion: float) -> Floats:
+        """A gene's means to PyDESeq2's last bit, if they come from the last regression here."""
+        if self._refit is None or len(self._refit.args[0]) != len(counts):
+            return means
+        theirs = self._refit(counts, dispersion)
+        return theirs if np.allclose(theirs, means, _SAME_MEANS, _SAME_MEANS) else means
 
     def _map(self, function: Callable[..., Any], model: Model, *arrays: Any) -> Any:
         matrices = [engine.as_matrix(array.T) for array in arrays]
@@ -166,6 +181,18 @@ def _vector(values: Any, length: int) -> Floats:
     if vector.shape != (length,):
         raise InputError(f"Expected {length:,} values, but got the shape {vector.shape}.")
     return vector
+
+
+def _their_linear_means(
+    factors: Floats, design: Any, floor: float, counts: Any, dispersion: float
+) -> Floats:
+    return fit_lin_mu(counts, factors, design, floor)
+
+
+def _their_means(
+    factors: Floats, design: Any, options: tuple[Any, ...], counts: Any, dispersion: float
+) -> Floats:
+    return irls_solver(counts, factors, design, dispersion, *options)[1]
 
 
 def _linear_means(

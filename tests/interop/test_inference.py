@@ -29,6 +29,19 @@ def test_agrees_with_the_default_backend(covariates):
         assert_agrees(ours.results_df, theirs.results_df, 1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:As the residual degrees")
+@pytest.mark.parametrize("design", ["~group", "~pair + group"])
+def test_a_small_study_leaves_the_lowest_dispersion_where_the_default_does(design):
+    rng = np.random.default_rng(0)
+    means = rng.uniform(20, 2000, (80, 1)) * rng.uniform(0.5, 2, 6)
+    counts = pd.DataFrame(rng.poisson(means * rng.gamma(1000, 1e-3, means.shape)))
+    counts = counts.rename(index=str, columns=str)
+    table = {"group": COMPARISON[1:] * 3, "pair": list("aabbcc")}
+    job = counts, pd.DataFrame(table, counts.columns), design, COMPARISON
+    ours, theirs = (analyse(*job, each).dds.var["genewise_dispersions"] for each in (OURS, DEFAULT))
+    assert np.allclose(ours, theirs, 0.02, 2e-5)
+
+
 def test_what_the_kernels_do_not_cover_is_left_to_pydeseq2():
     counts = np.random.default_rng(0).negative_binomial(5, 0.1, (12, 3))
     design, means = np.ones((12, 1)), np.full((12, 3), 45.0)
