@@ -15,7 +15,10 @@ from fastexpr.limits import require_seed, require_whole
 from fastexpr.normalize.arguments import one_each
 from fastexpr_kernels.jit import Ints
 
-_DONOR_HEADING = re.compile(r"(donor|patient|subject|subj|individual|participant)(id)?")
+_DONOR_HEADING = re.compile(
+    r"((donor|patient|subject|subj|individual|participant|person|animal|mouse)"
+    r"(id|no|nr|number|name|code|barcode)?|caseid)(ch1)?"
+)
 _USUAL_FOLDS = 10
 
 

@@ -70,8 +70,8 @@ class Scorer:
         """The genes that each fold chooses, in input order, and how many could not be scored."""
         (scores, genes), n_unscored = self._walk(partial(self._leaders, n_genes), matrix)
         n_genes = min(n_genes, matrix.shape[0] - n_unscored)
-        lists = _shortlist(n_genes, scores, genes)[1]
-        return [np.sort(in_turn(fold)[:n_genes]) for fold in lists], n_unscored
+        folds = zip(*_shortlist(n_genes, scores, genes), strict=True)
+        return [np.sort(_in_turn(*fold)[:n_genes]) for fold in folds], n_unscored
 
     def _walk(self, function: Any, matrix: engine.Matrix) -> Any:
         extra = matrix.shape[1] + 4 * self.n_folds * self.n_classes
@@ -100,15 +100,21 @@ def _join(n_genes: int, *parts: tuple[Floats, Ints]) -> tuple[Floats, Ints]:
     return _shortlist(n_genes, scores, genes) if scores.shape[-1] > n_genes else (scores, genes)
 
 
-def in_turn(lists: Ints) -> Ints:
-    """The first gene of every list, then the second of every list and so on, without repeats."""
-    return pd.unique(lists.T.ravel())
+def _in_turn(scores: Floats, lists: Ints) -> Ints:
+    """The first gene of every list, then the second of every list and so on, without repeats.
+
+    A class that has run out of genes that are high in it passes its turn.
+    """
+    if len(lists) == 1:
+        return lists[0]
+    genes, is_high = lists.T.ravel(), scores.T.ravel() > 0
+    return pd.unique(np.concatenate([genes[is_high], genes[~is_high]]))
 
 
 def ranks_of(scores: Floats) -> Ints:
     """Each gene's place, from 1, when the lists of ``scores`` take turns."""
-    ranks = np.empty(scores.shape[1], np.int64)
-    ranks[in_turn(np.argsort(-scores, kind="stable"))] = np.arange(1, len(ranks) + 1)
+    ranks, order = np.empty(scores.shape[1], np.int64), np.argsort(-scores, kind="stable")
+    ranks[_in_turn(np.take_along_axis(scores, order, -1), order)] = np.arange(1, len(ranks) + 1)
     return ranks
 
 

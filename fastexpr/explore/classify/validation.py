@@ -157,7 +157,7 @@ def cross_validate(
         times_chosen[genes] += 1
     used = np.flatnonzero(times_chosen)
     values = _load(data, used, len(chosen[0]))
-    fit = partial(_predict_fold, classifier, seed, values, used, classes, codes, dealt)
+    fit = partial(_predict_fold, classifier, seed, values, used, _targets(classes), codes, dealt)
     tasks = list(enumerate(chosen))
     parts = engine.map_items(partial(_on_one_thread, fit), tasks, label="Cross-validating")
     in_order = np.argsort(np.argsort(dealt, kind="stable"))
@@ -187,6 +187,12 @@ def _check_classifier(classifier: Any, n_genes: int) -> None:
         require_choice("classifier, unless a scikit-learn classifier,", classifier, _CLASSIFIERS)
     if classifier == "lda" and n_genes > _MOST_LDA_GENES:
         raise InputError(f"'lda' takes at most {_MOST_LDA_GENES:,} genes. Lower n_genes.")
+
+
+def _targets(classes: NDArray[Any]) -> NDArray[Any]:
+    """The classes as scikit-learn takes them: whole numbers, or else text."""
+    is_whole = classes.dtype.kind in "biuf" and (classes == classes.astype(np.int64)).all()
+    return classes if is_whole else classes.astype(str)
 
 
 def _choose(data: Dataset, scorer: Scorer, n_genes: int | None) -> list[Ints]:

@@ -96,6 +96,39 @@ def test_a_donor_cannot_give_away_its_own_class(folds):
     assert cross_validate(data, "kind", nearest, donors=False).accuracy > 0.9
 
 
+@pytest.mark.parametrize("heading", ["SUBJID", "patient id:ch1", "Patient_No", "mouse", "case_id"])
+def test_donors_are_found_by_their_heading(heading):
+    data = cohort()
+    data.samples[heading] = np.arange(42) // 2
+    assert cross_validate(data, "kind", folds=2).donors == heading
+
+
+@pytest.mark.parametrize("ranking", ["signal_to_noise", "fisher", "gain_ratio"])
+def test_held_out_samples_do_not_shape_their_classifier(ranking):
+    data, folds = cohort(3), np.arange(42) % 3
+    values, labels = data.to_numpy(), data.samples["kind"].to_numpy().copy()
+    before = cross_validate(values, labels, ranking=ranking, folds=folds)
+    values[:, 3::3], labels[::3] = 2 * values[::-1, 3::3], labels[::3][::-1].copy()
+    after = cross_validate(values, labels, ranking=ranking, folds=folds)
+    assert_agrees(after.scores.iloc[0], before.scores.iloc[0], 1e-10)
+
+
+@pytest.mark.parametrize("names", [[0.5, 1.5], [1, "b"], [False, True]])
+def test_any_kind_of_label_names_a_class(names):
+    data = cohort()
+    labels = [names[kind == "b"] for kind in data.samples["kind"]]
+    result = cross_validate(data, labels, folds=2)
+    assert result.scores.columns.tolist() == names
+    assert (result.scores.values == cross_validate(data, "kind", folds=2).scores.values).all()
+
+
+def test_a_class_without_high_genes_passes_its_turn():
+    labels = np.arange(42) % 2
+    values = np.random.default_rng(0).normal(8, 0.1, (4, 42)) + np.outer([1, 4, 3, 2], labels)
+    assert fx.explore.rank_genes(values, labels)["rank"].tolist() == [4, 1, 2, 3]
+    assert cross_validate(values, labels, n_genes=2).genes.index.tolist() == ["1", "2"]
+
+
 def test_a_random_classifier_is_repeatable():
     runs = [cross_validate(cohort(), "kind", ExtraTreesClassifier(3), folds=2) for _ in "12"]
     assert runs[0].scores.equals(runs[1].scores)
