@@ -22,15 +22,15 @@ DE = f"de {{input}} --design '~ group + x1' --contrast {' '.join(COMPARISON)}"
 #: The command, and the file that it must write.
 COMMANDS = {
     "demo": ("demo --genes 2000 --samples 40", None),
-    "import": ("import {input} -o out.zarr --overwrite", "out.zarr"),
+    "import": ("import {input} -o out.zarr", "out.zarr"),
     "de": (f"{DE} -o out.csv", "out.csv"),
     "de, with a report": (f"{DE} -o out.csv --report out.html", "out.html"),
-    "normalize": ("normalize {input} -o logs.zarr --overwrite", "logs.zarr"),
+    "normalize": ("normalize {input} -o logs.zarr", "logs.zarr"),
     "outliers": ("outliers {input} -o hits.csv", "hits.csv"),
     "deconvolve": ("deconvolve {file} --signature signature.csv -o mix.csv", "mix.csv"),
     "enrich": ("enrich out.csv --sets sets.gmt -o sets.csv", "sets.csv"),
     "qc": ("qc {input} --group group -o qc.html", "qc.html"),
-    "rma": ("rma arrays --layout probes.csv -o rma.zarr --overwrite", "rma.zarr"),
+    "rma": ("rma arrays --layout probes.csv -o rma.zarr", "rma.zarr"),
 }
 BASELINE = "import pandas; pandas.read_csv('counts.csv', index_col=0)"
 
@@ -59,6 +59,7 @@ def test_commands(report, toy, tmp_path, monkeypatch, shape):
     jobs = {"baseline: pandas reads the text": (BASELINE, None)}
     for name, (line, output) in COMMANDS.items():
         arguments = shlex.split(line.format(input=source, file=file))
+        arguments += ["--overwrite"] if output else []
         jobs[name] = (
             f"from fastexpr.cli import main; main({arguments}, standalone_mode=False)",
             output,

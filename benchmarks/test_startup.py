@@ -51,6 +51,7 @@ def test_start_up(tmp_path, report, toy, job, goal):
         "deseq2",
         "-o",
         "ours.csv",
+        "--overwrite",
     ]
     ours = min(seconds(command, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / name)) for name in caches)
     theirs = min(seconds([os.environ["FASTEXPR_RSCRIPT"], "script.R"], tmp_path) for _ in range(2))

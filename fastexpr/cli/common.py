@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import wraps
 from pathlib import Path
@@ -23,8 +23,10 @@ scale_option = click.option(
 
 
 def output_option(description: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """``-o FILE``, required."""
-    return click.option("-o", "--output", metavar="FILE", required=True, help=description)
+    """``-o FILE``, required, and ``--overwrite``, which goes for all of a command's outputs."""
+    output = click.option("-o", "--output", metavar="FILE", required=True, help=description)
+    overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
+    return lambda command: output(overwrite(command))
 
 
 def resource_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -72,10 +74,23 @@ def given_options(options: dict[str, Any], method: Callable[..., Any]) -> dict[s
     return given
 
 
-def require_distinct(outputs: list[str]) -> None:
-    """Refuse outputs that would replace one another."""
+def check_outputs(
+    overwrite: bool,
+    inputs: Sequence[str | None],
+    *,
+    tables: Sequence[str | None] = (),
+    matrix: str | None = None,
+    report: str | None = None,
+) -> None:
+    """Refuse outputs that cannot be written, or would replace an input, a file or one another."""
+    outputs = [path for path in (matrix, report, *tables) if path is not None]
     if len({Path(path).expanduser().resolve() for path in outputs}) < len(outputs):
         raise click.UsageError(f"Each output needs a file of its own: {', '.join(outputs)}.")
+    for path in outputs:
+        if path == report:
+            fx.report.check_output(path, overwrite=overwrite, inputs=inputs)
+        else:
+            fx.io.check_output(path, matrix=path == matrix, overwrite=overwrite, inputs=inputs)
 
 
 def say(message: str) -> None:

@@ -6,9 +6,9 @@ import click
 
 import fastexpr as fx
 from fastexpr.cli.common import (
+    check_outputs,
     given_options,
     output_option,
-    require_distinct,
     resource_options,
     samples_option,
     say,
@@ -81,6 +81,7 @@ def command(
     at: tuple[str, ...],
     method: str | None,
     output: str,
+    overwrite: bool,
     report: str | None,
     scale: Any,
     drop_missing: bool,
@@ -94,10 +95,7 @@ def command(
     if not what or (contrast and term):
         raise click.UsageError("Give either --contrast COLUMN A B or --term TERM.")
     inputs, notes = [matrix, samples, options["offsets"]], recorded_warnings()
-    fx.io.check_output(output, inputs=inputs)
-    if report is not None:
-        fx.report.check_output(report, inputs=inputs)
-        require_distinct([output, report])
+    check_outputs(overwrite, inputs, tables=[output], report=report)
     data = fx.read(matrix, samples=samples, scale=scale)
     data, checked = fx.design.prepare(data, design, drop_missing=drop_missing, shared_weights=True)
     # A typing error must not wait for the fit.
@@ -120,12 +118,21 @@ def command(
     table = table if threshold is None else fx.de.treat(table, threshold)
     table = fx.de.confidence_intervals(table) if intervals else table
     table = fx.de.shrink(table) if shrink else table
-    fx.io.write_table(table.assign(comparison=table.attrs["comparison"]), output)
+    fx.io.write_table(
+        table.assign(comparison=table.attrs["comparison"]), output, overwrite=overwrite
+    )
     _summarise(table, output)
     if report is not None:
         qc = _check_samples(data, contrast[0] if contrast else term, table)
         fx.report.de(
-            table, report, fit=fit, qc=qc, genes=data.genes, notes=notes, command=command_line()
+            table,
+            report,
+            fit=fit,
+            qc=qc,
+            genes=data.genes,
+            notes=notes,
+            command=command_line(),
+            overwrite=overwrite,
         )
         say(f"Wrote {report}.")
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 import fastexpr as fx
 from fastexpr.cli.common import (
+    check_outputs,
     given_options,
     output_option,
-    require_distinct,
     resource_options,
     say,
     scale_option,
@@ -62,6 +62,7 @@ from fastexpr.scale import SCALES
 def command(
     matrix: str,
     output: str,
+    overwrite: bool,
     signature: str | None,
     reference: str | None,
     reference_samples: str | None,
@@ -89,11 +90,8 @@ def command(
         raise click.UsageError("--reference-samples, --layer and --log1p need --reference.")
     solve = getattr(fx.deconvolution, method)
     options = given_options(options, solve)
-    outputs = [path for path in (output, per_sample, save_signature) if path]
     inputs = [matrix, signature, reference, reference_samples, mrna_content, classes]
-    for path in outputs:
-        fx.io.check_output(path, inputs=inputs)
-    require_distinct(outputs)
+    check_outputs(overwrite, inputs, tables=[output, per_sample, save_signature])
     pure = fx.read(source, samples=reference_samples, layer=layer, scale=signature_scale)
     pure = _linear(pure, source, unlog and not log1p)
     with _in_own_terms():
@@ -115,11 +113,11 @@ def command(
                 data = fx.normalize.cpm(data)
         result = solve(data, pure, **options)
     fractions = result.collapse(merged) if signature and merged is not None else result.fractions
-    fx.io.write_table(fractions.rename_axis("sample"), output)
+    fx.io.write_table(fractions.rename_axis("sample"), output, overwrite=overwrite)
     if per_sample:
-        fx.io.write_table(result.samples.rename_axis("sample"), per_sample)
+        fx.io.write_table(result.samples.rename_axis("sample"), per_sample, overwrite=overwrite)
     if save_signature:
-        fx.io.write_table(result.signature.rename_axis("gene"), save_signature)
+        fx.io.write_table(result.signature.rename_axis("gene"), save_signature, overwrite=overwrite)
     fitted = f"{(result.samples['status'] == 'ok').sum():,} of {len(fractions):,} samples"
     used = f"{fractions.shape[1]:,} cell types from {len(result.signature):,} genes"
     say(f"{method}: {used} in {fitted}. Wrote {output}.")

@@ -6,6 +6,7 @@ import click
 
 import fastexpr as fx
 from fastexpr.cli.common import (
+    check_outputs,
     given_options,
     output_option,
     resource_options,
@@ -77,6 +78,7 @@ def command(
     exclude_evidence: tuple[str, ...],
     method: str | None,
     output: str,
+    overwrite: bool,
     contrast: tuple[str, str, str] | None,
     samples: str | None,
     scale: Any,
@@ -94,7 +96,7 @@ def command(
     if (contrast and method != "gsea") or ((samples or scale) and not contrast):
         raise click.UsageError("A matrix needs --contrast COLUMN A B, and the method gsea.")
     inputs = [genes, sets, obo, gaf, samples, options["mapping"], options["universe"]]
-    fx.io.check_output(output, inputs=inputs)
+    check_outputs(overwrite, inputs, tables=[output])
     test = getattr(fx.enrich, method)
     options = given_options(options, test)
     collection: Any = sets
@@ -107,7 +109,7 @@ def command(
         table = test(data, collection, contrast, **options)
     else:
         table = test(genes, collection, **options)
-    fx.io.write_table(table, output)
+    fx.io.write_table(table, output, overwrite=overwrite)
     if "universe" in (record := table.attrs):
         say(f"{record['selected']:,} of {record['universe']:,} genes are selected.")
     called = (table["p_adj"] < _FDR).sum()

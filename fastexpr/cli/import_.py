@@ -7,7 +7,14 @@ from typing import Any
 import click
 
 import fastexpr as fx
-from fastexpr.cli.common import output_option, resource_options, samples_option, say, scale_option
+from fastexpr.cli.common import (
+    check_outputs,
+    output_option,
+    resource_options,
+    samples_option,
+    say,
+    scale_option,
+)
 from fastexpr.errors import listing
 
 
@@ -17,7 +24,6 @@ from fastexpr.errors import listing
 @samples_option
 @click.option("--genes", metavar="FILE", help="A table of gene annotation.")
 @scale_option
-@click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
 @click.option("--rename", nargs=2, multiple=True, metavar="OLD NEW", help="Rename a sample.")
 @click.option("--transpose", is_flag=True, help="The file has samples in its rows.")
 @click.option("--annotation", multiple=True, metavar="COLUMN", help="A column that is no sample.")
@@ -50,7 +56,7 @@ def command(
         _report(data, output)
         return
     inputs = [*sources, options["samples"], options["genes"], options["tx2gene"]]
-    fx.io.check_output(output, matrix=True, overwrite=overwrite, inputs=inputs)
+    check_outputs(overwrite, inputs, matrix=output)
     with TemporaryDirectory(prefix=".fastexpr-", dir=Path(output).expanduser().parent) as scratch:
         data = fx.read(sources, store=Path(scratch, "matrix.zarr"), **options)
         data.write(output, overwrite)

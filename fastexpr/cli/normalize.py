@@ -7,8 +7,8 @@ import click
 
 import fastexpr as fx
 from fastexpr.cli.common import (
+    check_outputs,
     output_option,
-    require_distinct,
     resource_options,
     samples_option,
     say,
@@ -59,7 +59,6 @@ _SCALINGS = ("total", "upper-quartile", "median", "tmm", "ratio", "positive")
 @click.option("--save-target", metavar="FILE", help="quantile: save the target for later samples.")
 @click.option("--save-factors", metavar="FILE", help="Save the table of --scaling factors.")
 @click.option("--top", type=click.IntRange(1), metavar="N", help="Keep the N most variable genes.")
-@click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 @resource_options
 def command(
     matrix: str,
@@ -88,11 +87,7 @@ def command(
     if collapse_with and not collapse:
         raise click.UsageError("--collapse-with only applies to --collapse.")
     inputs = [matrix, samples, genes, options.get("target")]
-    fx.io.check_output(output, matrix=True, overwrite=overwrite, inputs=inputs)
-    extras = [path for path in (save_target, save_factors) if path]
-    for path in extras:
-        fx.io.check_output(path, overwrite=overwrite, inputs=inputs)
-    require_distinct([output, *extras])
+    check_outputs(overwrite, inputs, tables=[save_target, save_factors], matrix=output)
     if "scaling" in options:
         options["scaling"] = options["scaling"].replace("-", "_")
     if "target" in options:
@@ -122,7 +117,7 @@ def command(
     if not direct:
         data.write(output, overwrite)
     for path, table in tables.items():
-        fx.io.write_table(table, path)
+        fx.io.write_table(table, path, overwrite=overwrite)
     steps = ", ".join(methods) or "not transformed"
     say(f"Wrote {data.shape[0]:,} genes x {data.shape[1]:,} samples ({steps}) to {output}.")
 

@@ -7,9 +7,9 @@ import click
 
 import fastexpr as fx
 from fastexpr.cli.common import (
+    check_outputs,
     given_options,
     output_option,
-    require_distinct,
     resource_options,
     samples_option,
     say,
@@ -54,6 +54,7 @@ from fastexpr.cli.normalize import as_log_cpm
 def command(
     matrix: str,
     output: str,
+    overwrite: bool,
     method: str,
     samples: str | None,
     scale: Any,
@@ -70,10 +71,9 @@ def command(
     """
     rule = _rule(method, model, save_model, options)
     options = given_options(options, rule)
-    outputs = [path for path in (output, per_gene, per_sample) if path]
-    for path in outputs:
-        fx.io.check_output(path, inputs=[matrix, samples])
-    require_distinct(outputs)
+    check_outputs(overwrite, [matrix, samples], tables=[output, per_gene, per_sample])
+    if save_model:
+        fx.outliers.OutriderModel.check_output(save_model, overwrite)
     data = fx.read(matrix, samples=samples, scale=scale)
     if "within" in options:
         fx.design.factor(data.samples, options["within"])  # A typing error must not wait.
@@ -81,15 +81,16 @@ def command(
         result = rule(data, **options)
         n_genes = result.model.modelled.sum()
         say(f"Modelled {n_genes:,} genes with {result.dimension} latent factors.")
-        fx.io.write_parts([result.hits], output, result.hits.shape)
+        fx.io.write_parts([result.hits], output, result.hits.shape, overwrite=overwrite)
     else:
         result = rule(_logged(data), **options)
-        fx.io.write_parts(result.iter_hits(), output, (int(result.genes["outliers"].sum()), 4))
+        shape = int(result.genes["outliers"].sum()), 4
+        fx.io.write_parts(result.iter_hits(), output, shape, overwrite=overwrite)
     for extra, table in ((per_gene, result.genes), (per_sample, result.samples)):
         if extra:
-            fx.io.write_table(table, extra)
+            fx.io.write_table(table, extra, overwrite=overwrite)
     if save_model:
-        result.model.write(save_model, overwrite=True)
+        result.model.write(save_model, overwrite=overwrite)
     counts = result.genes["outliers"]
     found = f"{counts.sum():,} outliers in {(counts > 0).sum():,} of {len(counts):,} genes"
     say(f"{method}: {found}. Wrote {output}.")
@@ -100,8 +101,6 @@ def _rule(
 ) -> Callable[..., Any]:
     if (model or save_model) and method != "outrider":
         raise click.UsageError("--model and --save-model need --method outrider.")
-    if save_model:
-        fx.outliers.OutriderModel.check_output(save_model, overwrite=True)
     rule = getattr(fx.outliers, method)
     if not model:
         return rule

@@ -10,8 +10,8 @@ from click.core import ParameterSource
 
 import fastexpr as fx
 from fastexpr.cli.common import (
+    check_outputs,
     output_option,
-    require_distinct,
     resource_options,
     samples_option,
     say,
@@ -36,22 +36,25 @@ _FILES = ("matrix", "samples", "offsets", "output", "table", "report")
 @scale_option
 @resource_options
 def command(
-    matrix: str, output: str, samples: str | None, group: str | None, table: str | None, scale: Any
+    matrix: str,
+    output: str,
+    overwrite: bool,
+    samples: str | None,
+    group: str | None,
+    table: str | None,
+    scale: Any,
 ) -> None:
     """Look for failed and mislabelled samples, batch effects and confounding in MATRIX.
 
     MATRIX is a file or a store, of counts or normalised values. No sample is ever dropped.
     """
     notes = recorded_warnings()
-    fx.report.check_output(output, inputs=[matrix, samples])
-    if table is not None:
-        fx.io.check_output(table, inputs=[matrix, samples])
-        require_distinct([output, table])
+    check_outputs(overwrite, [matrix, samples], tables=[table], report=output)
     result = fx.qc.check(fx.read(matrix, samples=samples, scale=scale), group)
     click.echo(result)
     if table is not None:
-        fx.io.write_table(result.samples.rename_axis("sample"), table)
-    fx.report.qc(result, output, notes=notes, command=command_line())
+        fx.io.write_table(result.samples.rename_axis("sample"), table, overwrite=overwrite)
+    fx.report.qc(result, output, notes=notes, command=command_line(), overwrite=overwrite)
     say(f"Wrote {output}{f' and {table}' if table else ''}.")
 
 

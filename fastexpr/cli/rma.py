@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import fastexpr as fx
-from fastexpr.cli.common import output_option, resource_options, say
+from fastexpr.cli.common import check_outputs, output_option, resource_options, say
 
 
 @click.command("rma")
@@ -26,7 +26,6 @@ from fastexpr.cli.common import output_option, resource_options, say
     help="The maker's layout, to check a custom one and count the probes that it drops.",
 )
 @click.option("--quality", metavar="FILE", help="Also write a table of each array's diagnostics.")
-@click.option("--overwrite", is_flag=True, help="Replace the outputs if they exist.")
 @resource_options
 def command(
     cel_files: tuple[str, ...],
@@ -43,11 +42,7 @@ def command(
     """
     files = [name for name in cel_files if not Path(name).is_dir()]
     inputs = [*files, *layout_files, samples, original]
-    fx.io.check_output(output, matrix=True, overwrite=overwrite, inputs=inputs)
-    if quality is not None:
-        if Path(quality).expanduser().resolve() == Path(output).expanduser().resolve():
-            raise fx.InputError("--quality and --output must be different files.")
-        fx.io.check_output(quality, overwrite=overwrite, inputs=inputs)
+    check_outputs(overwrite, inputs, tables=[quality], matrix=output)
     layout = fx.microarray.read_layout(layout_files, original=original)
     say(f"The layout has {len(layout.pm):,} probes in {len(layout.probesets):,} sets.")
     if layout.dropped is not None:

@@ -23,7 +23,9 @@ def data(tmp_path, monkeypatch):
 
 
 def de(arguments, matrix="counts.tsv"):
-    return CliRunner().invoke(main, f"de {matrix} --samples samples.csv -o out.tsv {arguments}")
+    return CliRunner().invoke(
+        main, f"de {matrix} --samples samples.csv -o out.tsv --overwrite {arguments}"
+    )
 
 
 def written():

@@ -23,7 +23,7 @@ def _files(tmp_path, monkeypatch):
 
 
 def run(arguments, status=0):
-    words = ["deconvolve", "-o", "out.csv", *arguments.split()]
+    words = ["deconvolve", "-o", "out.csv", "--overwrite", *arguments.split()]
     result = CliRunner().invoke(main, words, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result.stderr if status else pd.read_csv("out.csv", index_col="sample")

@@ -47,8 +47,8 @@ def test_a_matrix_a_list_and_mistakes(study, tmp_path):
     assert pd.read_csv("out.csv", index_col=0).loc["'=raised", "es"] > 0.8
     (tmp_path / "list.txt").write_text("\n".join(study[1]["=raised"]))
     (tmp_path / "all.txt").write_text("\n".join(["gene", *study[0].index]))
-    done = run("enrich list.txt --sets sets.gmt --universe all.txt -o out.csv")
+    done = run("enrich list.txt --sets sets.gmt --universe all.txt -o out.csv --overwrite")
     assert "20 of 600 genes are selected" in done.output
-    assert "--universe" in run("enrich list.txt --sets sets.gmt --method ora -o out.csv").output
-    assert "--fdr does not apply" in run("enrich x.rnk --sets sets.gmt --fdr 0.1 -o out.csv").output
+    assert "--universe" in run("enrich list.txt --sets sets.gmt --method ora -o new.csv").output
+    assert "--fdr does not apply" in run("enrich x.rnk --sets sets.gmt --fdr 0.1 -o new.csv").output
     assert "would replace" in run("enrich list.txt --sets sets.gmt -o list.txt").output

@@ -79,7 +79,7 @@ def test_estimated_counts_are_corrected_for_depth_unless_declared_linear(counts)
     assert "--scale linear" in run("estimated.csv -o hits.csv")
     expected = fx.outliers.mad(fx.normalize.log_cpm(values, "tmm")).hits
     pd.testing.assert_frame_equal(pd.read_csv("hits.csv"), expected)
-    assert "log2(value + 1)" in run("estimated.csv -o hits.csv --scale linear")
+    assert "log2(value + 1)" in run("estimated.csv -o linear.csv --scale linear")
 
 
 def test_values_without_a_logarithm_get_a_way_out_that_works(counts):

@@ -139,7 +139,7 @@ def test_counts_changed_after_the_fit_are_noticed(counts):
 
 def test_the_command_fits_saves_and_scores(everyone, counts, result, tmp_path, monkeypatch):
     def run(arguments, status=0):
-        done = CliRunner().invoke(main, ["outliers", "-o", "hits.csv", *arguments.split()])
+        done = CliRunner().invoke(main, f"outliers -o hits.csv --overwrite {arguments}")
         assert done.exit_code == status, done.output
         return done.stderr
 
