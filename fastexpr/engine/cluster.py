@@ -6,7 +6,9 @@ import pickle
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +23,8 @@ _log = logging.getLogger(__name__)
 _WIND_DOWN_SECONDS, _POLL_SECONDS = 30.0, 0.05
 #: On a worker: the tasks that are running, as their signal to stop and the name of their pass.
 _running: dict[threading.Event, str] = {}
+#: On a worker: the passes that were stopped lately. Their queued tasks may still be started.
+_stopped: deque[str] = deque(maxlen=256)
 _inherited: list[Any] = []
 
 
@@ -81,6 +85,8 @@ def run_shipped(name: str, settings: Settings, function: bytes, item: Any) -> An
     cancelled = threading.Event()
     _running[cancelled] = name
     try:
+        if name in _stopped.copy():
+            raise CancelledError
         with enter_pass(settings, cancelled):
             return pickle.loads(function)(item)
     finally:
@@ -128,6 +134,8 @@ def _stopping(client: Any, name: str, futures: list[Any]) -> Iterator[None]:
 
 
 def _stop(name: str) -> bool:
+    if name not in _stopped:
+        _stopped.append(name)
     signals = [cancelled for cancelled, owner in _running.copy().items() if owner == name]
     for cancelled in signals:
         cancelled.set()
