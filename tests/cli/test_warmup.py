@@ -22,11 +22,14 @@ IS_ROOT = os.name == "posix" and os.getuid() == 0
 AS_READER = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] if IS_ROOT else []
 PROGRAM = """
 import os, numpy
-import fastexpr as fx, fastexpr_kernels.vecmath as m
+import fastexpr_kernels.vecmath as m
 assert not os.access(os.path.dirname(m.__file__), os.W_OK)
 assert abs(m.log_normal(2.0) - numpy.log(2)) < 1e-15
-assert fx.normalize.cpm([[1, 3], [1, 1]]).to_numpy()[0].tolist() == [5e5, 7.5e5]
 print(len(m.log_normal.stats.cache_hits))
+"""
+ANALYSIS = """
+import fastexpr as fx
+assert fx.normalize.cpm([[1, 3], [1, 1]]).to_numpy()[0].tolist() == [5e5, 7.5e5]
 """
 
 
@@ -97,5 +100,5 @@ def test_another_user_reads_the_warmed_cache(image, home):
 
 def test_no_cache_can_be_written_anywhere(image):
     nowhere = str(image / "empty")
-    done = run(image, "-c", PROGRAM, NUMBA_CACHE_DIR=nowhere, XDG_CACHE_HOME=nowhere)
+    done = run(image, "-c", PROGRAM + ANALYSIS, NUMBA_CACHE_DIR=nowhere, XDG_CACHE_HOME=nowhere)
     assert (done.stdout, done.stderr) == ("0\n", "")

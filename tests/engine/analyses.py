@@ -4,8 +4,10 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
 
+import anndata
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import fastexpr as fx
 from fastexpr.normalize import log_cpm
@@ -55,6 +57,14 @@ def interactions(study):
     return fx.deconvolution.interactions(study.logs, stored, pairs, pd.Series(fraction, samples))
 
 
+def from_cells(study):
+    obs = pd.DataFrame({"type": list("xyz") * 30}).rename(index="cell{}".format)
+    means, path = signature(study), Path(mkdtemp(dir=study.folder)) / "cells.h5ad"
+    counts = sparse.csr_matrix(np.random.default_rng(0).poisson(means[obs["type"]].T / 10))
+    anndata.AnnData(counts, obs, means[[]]).write_h5ad(path)
+    return fx.deconvolution.signature(fx.read(path), "type")
+
+
 def gene_sets(study):
     genes = study.logs.genes.index
     return {f"set {i}": list(genes[i::40]) for i in range(5)}
@@ -95,7 +105,11 @@ ANALYSES = {
     "outrider": lambda s: fx.outliers.outrider(few(s.counts), dimension=2).p_values,
     "rma": microarray,
     "nnls": lambda s: fx.deconvolution.nnls(s.linear, signature(s)).fractions,
-    "svr": lambda s: fx.deconvolution.svr(s.linear, signature(s)).fractions,
+    "svr": lambda s: (
+        fx.deconvolution.svr(s.linear, signature(s), quantile_normalize=True).fractions
+    ),
+    "qp": lambda s: fx.deconvolution.qp(s.linear, signature(s), check_units=False).fractions,
+    "signature": from_cells,
     "pca": lambda s: fx.explore.pca(s.logs, 3).scores,
     "distances": lambda s: fx.explore.distances(s.logs),
     "coexpression": lambda s: fx.explore.coexpression(few(s.logs), top=3),

@@ -5,13 +5,16 @@ import gc
 import logging
 import multiprocessing
 import os
+import pickle
 import signal
 import tempfile
 import threading
 import time
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import dask
 import dask.array
@@ -44,9 +47,21 @@ def s3():
 def client(s3):
     """Not the active client until a test says so. The workers inherit the S3 settings."""
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "4GB"}
-    quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
+    # Less polling, which costs CPU time for as long as the tests last, and patience under load.
+    config = {
+        "worker.profile.enabled": False,
+        "worker.memory.monitor-interval": "1h",
+        "admin.tick.interval": "10s",
+        "admin.tick.limit": "1h",
+        "admin.system-monitor.interval": "1h",
+        "scheduler.active-memory-manager.start": False,
+        "scheduler.work-stealing-interval": "1s",
+        "comm.timeouts.connect": "300s",
+        "comm.timeouts.tcp": "300s",
+    }
     with (
-        dask.config.set(quiet),
+        mock.patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS and others in this process too.
+        dask.config.set({f"distributed.{key}": value for key, value in config.items()}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -144,50 +159,10 @@ def test_both_workers_work_and_only_small_things_travel(client, study, monkeypat
     assert max(sizes) < 2000 * 400 * 4 / 10
 
 
-def log_unless_first(mark, genes, block, out):
-    """The first task to get here has its process killed, with a strip half done."""
-    if genes.start > 0 and not mark.exists():
-        mark.write_text(str(os.getpid()))
-        os.kill(os.getpid(), signal.SIGKILL)
-    np.log1p(block, out=out)
-
-
-def kill_in_the_fit(mark):
-    """Make this worker die at its first block of a fit."""
-    from fastexpr.de.linear.least_squares import Model
-
-    def die(*_):
-        mark.write_text(str(os.getpid()))
-        os.kill(os.getpid(), signal.SIGKILL)
-
-    original = Model._evaluate
-    Model._evaluate = lambda *arguments: (original if mark.exists() else die)(*arguments)
-
-
-@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
-@pytest.mark.parametrize("moment", ["fitting", "writing"])
-def test_a_killed_worker_changes_nothing(client, study, tmp_path, moment):
-    with fx.configure(memory="1MiB"):
-        study.counts.write(tmp_path / "small tiles.zarr")
-        data, mark = fx.read(tmp_path / "small tiles.zarr"), tmp_path / "killed"
-        workers = set(client.run(os.getpid).values())
-        if moment == "fitting":
-            expected = fx.de.voom(data, DESIGN).test(TREATED)
-            client.run(kill_in_the_fit, mark)
-            with client.as_current():
-                ours = fx.de.voom(data, DESIGN).test(TREATED)
-        else:
-            expected, work = np.log1p(data.to_frame()), partial(log_unless_first, mark)
-            with client.as_current():
-                data.derive(
-                    lambda into: engine.map_genes(work, data.matrix, label="Logs", into=into),
-                    scale=None,
-                    store=tmp_path / "logs.zarr",
-                )
-            ours = fx.read(tmp_path / "logs.zarr").to_frame()
-    assert_same(ours, expected)
-    client.wait_for_workers(2, timeout=120)
-    assert int(mark.read_text()) in workers - set(client.run(os.getpid).values())
+def test_a_stopped_pass_starts_no_queued_task():
+    engine_cluster._stop("stopped")
+    with pytest.raises(CancelledError):
+        engine_cluster.run_shipped("stopped", engine.current_settings(), pickle.dumps(abs), -1)
 
 
 def settings_of(genes, block):
@@ -285,14 +260,14 @@ def means_of(path):
 def test_a_call_inside_a_task_or_a_forked_child_uses_its_own_threads(client, study):
     path = study.folder / "logs.zarr"
     expected = means_of(path)
-    assert_same(client.submit(means_of, path).result(timeout=120), expected)
+    assert_same(client.submit(means_of, path).result(timeout=300), expected)
     if "fork" in multiprocessing.get_all_start_methods():
         with client.as_current(), multiprocessing.get_context("fork").Pool(1) as pool:
-            assert_same(pool.apply_async(means_of, [path]).get(120), expected)
+            assert_same(pool.apply_async(means_of, [path]).get(300), expected)
 
 
 def test_workers_read_and_write_s3(client, study, s3):
-    study.counts.write("s3://study/counts.zarr")
+    fx.Dataset(study.counts.to_frame(), scale="counts").write("s3://study/counts.zarr")
     with client.as_current(), tiles_touched_here() as cells:
         logs = fx.normalize.log_cpm(fx.read("s3://study/counts.zarr"))
         fx.normalize.quantile(logs, store="s3://study/quantiles.zarr")
@@ -323,3 +298,50 @@ def test_every_command_has_the_option(name):
     command = main.get_command(None, name)
     for one in getattr(command, "commands", {name: command}).values():
         assert "scheduler" in [option.name for option in one.params]
+
+
+# Last, so that the new workers need not load every kernel again.
+def log_unless_first(mark, genes, block, out):
+    """The first task to get here has its process killed, with a strip half done."""
+    if genes.start > 0 and not mark.exists():
+        mark.write_text(str(os.getpid()))
+        os.kill(os.getpid(), signal.SIGKILL)
+    np.log1p(block, out=out)
+
+
+def kill_in_the_fit(mark):
+    """Make this worker die at its first block of a fit."""
+    from fastexpr.de.linear.least_squares import Model
+
+    def die(*_):
+        mark.write_text(str(os.getpid()))
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    original = Model._evaluate
+    Model._evaluate = lambda *arguments: (original if mark.exists() else die)(*arguments)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
+@pytest.mark.parametrize("moment", ["fitting", "writing"])
+def test_a_killed_worker_changes_nothing(client, study, tmp_path, moment):
+    with fx.configure(memory="1MiB"):
+        study.counts.write(tmp_path / "small tiles.zarr")
+        data, mark = fx.read(tmp_path / "small tiles.zarr"), tmp_path / "killed"
+        workers = set(client.run(os.getpid).values())
+        if moment == "fitting":
+            expected = fx.de.voom(data, DESIGN).test(TREATED)
+            client.run(kill_in_the_fit, mark)
+            with client.as_current():
+                ours = fx.de.voom(data, DESIGN).test(TREATED)
+        else:
+            expected, work = np.log1p(data.to_frame()), partial(log_unless_first, mark)
+            with client.as_current():
+                data.derive(
+                    lambda into: engine.map_genes(work, data.matrix, label="Logs", into=into),
+                    scale=None,
+                    store=tmp_path / "logs.zarr",
+                )
+            ours = fx.read(tmp_path / "logs.zarr").to_frame()
+    assert_same(ours, expected)
+    client.wait_for_workers(2, timeout=300)
+    assert int(mark.read_text()) in workers - set(client.run(os.getpid).values())

@@ -78,7 +78,7 @@ def held_by_another_thread(hold, seconds):
     inside, done = threading.Event(), threading.Event()
     thread = threading.Thread(target=hold, args=[lambda *_: (inside.set(), done.wait(seconds))])
     thread.start()
-    assert inside.wait(60)
+    assert inside.wait(300)
     try:
         yield
     finally:
@@ -127,7 +127,7 @@ def test_a_fork_while_another_thread_is_busy(path, hold, seconds):
             held_by_another_thread(hold, seconds),
             multiprocessing.get_context("fork").Pool(1) as pool,
         ):
-            assert pool.apply_async(in_the_child, [path]).get(120)[1:] == (2000, before)
+            assert pool.apply_async(in_the_child, [path]).get(300)[1:] == (2000, before)
 
 
 def defaults():

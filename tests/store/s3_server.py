@@ -29,6 +29,8 @@ def s3_server():
             patch.setenv(name, value)
         pytest.importorskip("s3fs")
         moto = pytest.importorskip("moto.server")
+        # moto would list its own folders to find the service, at a third of each request's cost.
+        patch.setattr("moto.backends.list_of_moto_modules", lambda: ["s3"], raising=False)
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         server = moto.ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
         server.start()

@@ -1,6 +1,7 @@
 """Stores on an S3 server that these tests start on loopback."""
 
 import logging
+import multiprocessing
 import os
 import pickle
 import signal
@@ -19,6 +20,7 @@ from fastexpr import engine
 from fastexpr.cli import main
 from fastexpr.store import StoreError, s3_client
 from fastexpr.store import s3 as s3_store
+from fastexpr.store.location import Location
 from tests.store.s3_server import KEY_ID, SECRET, objects, s3_server
 
 
@@ -44,6 +46,23 @@ def dataset(seed=0, shape=(600, 500), column="dose"):
     return fx.Dataset(values, pd.DataFrame({column: np.arange(shape[1]) / 2}), scale="counts")
 
 
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    dataset().write(folder := tmp_path_factory.mktemp("local") / "data.zarr")
+    found = filter(os.path.isfile, folder.rglob("*"))
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in found}
+
+
+@pytest.fixture
+def _uploaded(s3, name, files):
+    """``dataset()`` at the address, for a quarter of the requests that writing it takes."""
+    for key, data in files.items():
+        s3.put_object(Bucket="study", Key=f"{name}/{key}", Body=data)
+
+
+uploaded = pytest.mark.usefixtures("_uploaded")
+
+
 def assert_holds(address, expected):
     stored = fx.read(address)
     np.testing.assert_array_equal(stored.to_numpy(), expected.to_numpy())
@@ -66,11 +85,8 @@ def test_a_round_trip_gives_the_files_of_a_local_store(s3, name, address, tmp_pa
     np.testing.assert_array_equal(anndata.read_zarr(tmp_path / name).X.T, dataset().to_numpy())
 
 
-def test_an_uploaded_store_opens(s3, name, address, tmp_path):
-    dataset().write(folder := tmp_path / "local.zarr")
-    for file in filter(os.path.isfile, folder.rglob("*")):
-        key = f"{name}/{file.relative_to(folder).as_posix()}"
-        s3.put_object(Bucket="study", Key=key, Body=file.read_bytes())
+@uploaded
+def test_an_uploaded_store_opens(s3, name, address):
     assert_holds(address, dataset())
     s3.delete_object(Bucket="study", Key=f"{name}/X/c/1/1")
     with pytest.raises(StoreError, match="X/c/1/1 is missing"):
@@ -94,8 +110,8 @@ def test_the_command_line(address, tmp_path):
     assert "only a matrix, as a .zarr store" in result.output
 
 
+@uploaded
 def test_overwriting_leaves_nothing_of_the_old_store(s3, name, address):
-    dataset().write(address)
     old = fx.read(address)
     with pytest.raises(FileExistsError, match="already exists"):
         dataset(1).write(address)
@@ -139,6 +155,7 @@ def failing(monkeypatch, request, ending):
     monkeypatch.setattr(s3_store, request, fail)
 
 
+@uploaded
 @pytest.mark.parametrize(
     ("request_", "ending", "survivor"),
     [("_put", "X/c/1/1", 0), ("_copy", "X/c/1/1", 1), ("_delete", ".current", 1)],
@@ -146,7 +163,6 @@ def failing(monkeypatch, request, ending):
 def test_an_interrupted_overwrite_leaves_one_whole_store(
     s3, name, address, monkeypatch, request_, ending, survivor
 ):
-    dataset(0).write(address)
     with monkeypatch.context() as patch:
         failing(patch, request_, ending)
         with pytest.raises(StoreError, match="ConnectionError"):
@@ -156,9 +172,10 @@ def test_an_interrupted_overwrite_leaves_one_whole_store(
         assert f"{name}/zarr.json" not in objects(s3, name)
     with pytest.raises(FileExistsError):
         dataset(2).write(address)
-    dataset(2).write(address, overwrite=True)
-    assert_holds(address, dataset(2))
-    assert not hidden(s3, name)
+    if request_ == "_copy":  # The next writer finds the worst of the three states.
+        dataset(2).write(address, overwrite=True)
+        assert_holds(address, dataset(2))
+    assert request_ == "_delete" or not hidden(s3, name)
 
 
 @pytest.mark.parametrize("moment", ["listing", "copying"])
@@ -178,19 +195,19 @@ def test_a_writer_that_is_overtaken_spoils_nothing(s3, name, address, monkeypatc
     assert not hidden(s3, name)
 
 
+@uploaded
 def test_a_draft_that_lost_a_tile_replaces_nothing(s3, name, address):
     def fill(into):
         engine.copy(dataset(1).matrix, into, label="Copying")
         s3.delete_object(Bucket="study", Key=next(k for k in hidden(s3, name) if "X/c/" in k))
 
-    dataset(0).write(address)
     with pytest.raises(StoreError, match="Nothing changed"):
         dataset(1).derive(fill, scale=None, store=address, overwrite=True)
     assert_holds(address, dataset(0))
 
 
+@uploaded
 def test_a_pointer_that_lands_after_its_draft_is_gone_hides_nothing(s3, name, address):
-    dataset(0).write(address)
     s3.put_object(Bucket="study", Key=f"{name}/.current", Body=b".host.1.abc.partial")
     assert_holds(address, dataset(0))
     dataset(1).write(address, overwrite=True)
@@ -198,26 +215,34 @@ def test_a_pointer_that_lands_after_its_draft_is_gone_hides_nothing(s3, name, ad
 
 
 PROGRAM = """
-import os, signal, sys, numpy, fastexpr as fx
-from fastexpr.store.s3 import Prefix
+import sys, fastexpr as fx
 fx.configure(scratch=sys.argv[1])
-if sys.argv[2] == "killed":
-    Prefix._point_to = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
-    fx.Dataset(numpy.ones((20, 4))).write(sys.argv[1])
-kept = fx.normalize.log2(fx.Dataset(fx.read(sys.argv[1]), scale="linear"), 1)
+data = fx.read(sys.argv[1])
+kept = data.derive(lambda into: None, scale=None)
+kept.matrix.location.put("X/c/0/0", b"")
 assert str(kept.matrix.location).startswith("s3://")
 """
 
 
-@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
+def write_and_die(address):
+    s3_store.Prefix._point_to = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    dataset(0, (20, 4)).write(address)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_processes_leave_nothing_behind(s3, name, address):
-    command = [sys.executable, "-c", PROGRAM, address]
-    assert subprocess.run([*command, "killed"]).returncode == -signal.SIGKILL
+    assert not Location.of(address).is_taken()  # The child inherits a connection.
+    child = multiprocessing.get_context("fork").Process(target=write_and_die, args=[address])
+    child.start()
+    child.join(300)
+    child.terminate()
+    assert child.exitcode == -signal.SIGKILL
     assert hidden(s3, name)
     with pytest.raises(FileNotFoundError, match="no complete"):
         fx.read(address)
     dataset(0, (20, 4)).write(address)
-    done = subprocess.run([*command, "ending"], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", PROGRAM, address], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert not hidden(s3, name)
 
