@@ -28,7 +28,6 @@ JOBS = {
     "log-CPM, PCA": (COHORT, f"fx.explore.pca({LOGGED}, 5).scores", 2),
     "QC": (COHORT, "fx.qc.check(data, 'group').samples", 2),
     "OUTRIDER": ((6_000, 17_382), "fx.outliers.outrider(data).samples", 1.5),
-    "log-CPM, co-expression": (COHORT, f"fx.explore.coexpression({LOGGED}, 5)", 2),
     "voom, camera": (
         COHORT,
         f"fx.enrich.camera(fx.de.voom(data, {FORMULA!r}), "
@@ -68,18 +67,44 @@ def measure(report):
     return run
 
 
+def counts_store(folder, shape, toy):
+    path = folder / f"{shape[0]}.zarr"
+    if not path.exists():
+        fx.simulate.counts(*((300, 40) if toy else shape), covariates=2, store=path)
+    return path
+
+
 @pytest.mark.parametrize("name", JOBS)
 def test_methods_on_a_store(folder, measure, toy, name):
     shape, job, cap = JOBS[name]
-    path, answer = folder / f"{shape[0]}.zarr", folder / "answer.pickle"
-    if not path.exists():
-        fx.simulate.counts(*((300, 40) if toy else shape), covariates=2, store=path)
+    path, answer = counts_store(folder, shape, toy), folder / "answer.pickle"
     stored = fx.read(path)
     in_memory = fx.Dataset(stored.to_numpy(), stored.samples, stored.genes)
     expected = eval(job, {"fx": fx, "data": in_memory})
     program = f"data = fx.read(sys.argv[1]); ({job}).to_pickle(sys.argv[2])"
     measure(name, stored.shape, cap, program, path, answer)
     pd.testing.assert_frame_equal(pd.read_pickle(answer), expected, rtol=1e-5, atol=1e-7)
+
+
+def test_coexpression(folder, measure, toy):
+    """A second run in memory would take minutes, so NumPy checks the partners of 50 genes."""
+    path, answer = counts_store(folder, COHORT, toy), folder / "answer.pickle"
+    stored = fx.read(path)
+    program = (
+        f"data = fx.read(sys.argv[1]); fx.explore.coexpression({LOGGED}, 5).to_pickle(sys.argv[2])"
+    )
+    measure("log-CPM, co-expression", stored.shape, 2, program, path, answer)
+    edges, ids = pd.read_pickle(answer).set_index("gene"), stored.genes.index
+    assert len(edges) == 5 * len(ids)
+    units = np.require(fx.normalize.log_cpm(stored).to_numpy(), np.float64, "W")
+    units -= units.mean(axis=1, keepdims=True)
+    units /= np.sqrt(np.einsum("ij,ij->i", units, units))[:, None]
+    genes = np.linspace(0, len(ids) - 1, 50, dtype=int)
+    for gene, correlations in zip(genes, units[genes] @ units.T, strict=True):
+        correlations[gene] = 0
+        best, found = np.argsort(-np.abs(correlations))[:5], edges.loc[ids[gene]]
+        assert found["partner"].tolist() == ids[best].tolist()
+        np.testing.assert_allclose(found["correlation"], correlations[best], atol=1e-12)
 
 
 def test_rma(folder, measure, toy):
