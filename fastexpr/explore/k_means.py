@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,8 @@ from fastexpr_kernels.jit import Floats, Ints
 from fastexpr_kernels.layout import as_block
 
 _MOST_STARTS, _MOST_FOLDS, _USUAL_MOST_CLUSTERS = 10_000, 10**6, 10
+# On fewer values, threads only wait for each other.
+_SMALLEST_SHARED_FIT = 2**18
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -187,14 +190,22 @@ def _fit(points: Floats, k: int, starts: int, seed: int) -> tuple[Ints, float]:
     """Clusters from 0, in the order of their first items, and their sum of squares."""
     from sklearn import cluster
     from sklearn.exceptions import ConvergenceWarning
-    from threadpoolctl import threadpool_limits
 
     random = np.random.RandomState(np.random.MT19937(seed))
     model = cluster.KMeans(k, n_init=starts if k > 1 else 1, tol=0, random_state=random)
-    with own_warning_filters(), threadpool_limits(engine.current_settings().threads, "openmp"):
+    threads = engine.current_settings().threads if points.size >= _SMALLEST_SHARED_FIT else 1
+    with own_warning_filters(), _openmp().limit(limits=threads):
         warnings.simplefilter("ignore", ConvergenceWarning)  # About fewer distinct points than k.
         model.fit(points)
     return pd.factorize(model.labels_)[0].astype(np.int64), float(model.inertia_)
+
+
+@cache
+def _openmp() -> Any:
+    """scikit-learn's thread pool, once it is loaded. Finding it takes longer than a small fit."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def _deviations(partitions: Ints, features: slice, block: Floats) -> engine.Total:
