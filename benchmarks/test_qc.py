@@ -1,11 +1,14 @@
-"""The statistics of outlier samples, beside SciPy's comparison of all pairs.
+"""Quality control, beside SciPy and pandas.
 
-The peer leaves out Hoeffding's D, which SciPy lacks, so it has less to do.
+The peer for outlier samples leaves out Hoeffding's D, which SciPy lacks, so it has less to do.
 """
 
+from itertools import combinations
+
 import numpy as np
+import pandas as pd
 import pytest
-from scipy.stats import ks_2samp
+from scipy.stats import chi2_contingency, f_oneway, ks_2samp
 
 import fastexpr as fx
 from benchmarks.matrices import log_values
@@ -34,3 +37,58 @@ def test_outlier_samples(race, toy, shape):
     np.testing.assert_allclose(ours.loc[:, "p5":"p95"].T, quantiles)
     np.testing.assert_allclose(ours["distribution"], gaps, atol=0.02)
     race.finish(5 if shape == "cohort" else 1)
+
+
+@pytest.mark.parametrize("shape", ["cohort", "small"])
+def test_summary(race, toy, shape):
+    values = log_values(*SHAPES[shape], toy)
+
+    def with_numpy(x):
+        quantiles = np.quantile(x, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0)
+        return np.vstack([np.isfinite(x).mean(axis=0), x.mean(axis=0), x.std(axis=0), quantiles])
+
+    ours = race.ours(lambda: fx.qc.summary(values))
+    np.testing.assert_allclose(ours.T, race.peer("NumPy", lambda: with_numpy(values.to_numpy())))
+    race.finish(2 if shape == "cohort" else 1)
+
+
+@pytest.mark.parametrize("shape", ["cohort", "small"])
+def test_replicate_cv(race, toy, shape):
+    values = log_values(*SHAPES[shape], toy)
+    groups = np.arange(values.shape[1]) % 2
+
+    def with_pandas():
+        by_group = (2**values).T.groupby(groups)
+        return (by_group.std() / by_group.mean()).T
+
+    ours = race.ours(lambda: fx.qc.replicate_cv(fx.Dataset(values, {"group": groups}), "group"))
+    np.testing.assert_allclose(ours, race.peer("pandas", with_pandas))
+    race.finish(2 if shape == "cohort" else 1)
+
+
+def factors(toy):
+    codes = np.random.default_rng(0).integers(0, 5, (100, 4) if toy else (17_000, 20))
+    return pd.DataFrame(np.array(list("abcde"))[codes]).add_prefix("column")
+
+
+def test_confounding(race, toy):
+    table = factors(toy)
+    pairs = list(combinations(table, 2))
+    ours = race.ours(lambda: fx.qc.confounding(table)).set_index(["first", "second"])
+    theirs = race.peer(
+        "SciPy", lambda: [chi2_contingency(pd.crosstab(table[a], table[b]))[1] for a, b in pairs]
+    )
+    np.testing.assert_allclose(ours["p_value"][pairs], theirs, atol=0.03)
+    race.finish(2)
+
+
+def test_associations(race, toy):
+    table = factors(toy)
+    scores = pd.DataFrame(np.random.default_rng(1).normal(size=(len(table), 5)))
+    ours = race.ours(lambda: fx.qc.associations(scores, table))
+    theirs = race.peer(
+        "SciPy",
+        lambda: [f_oneway(*(part for _, part in scores.groupby(table[name])))[1] for name in table],
+    )
+    np.testing.assert_allclose(ours["p_value"], np.transpose(theirs).ravel(), rtol=1e-6)
+    race.finish(2)

@@ -120,16 +120,17 @@ def _read(table: pd.DataFrame) -> dict[str, _Column]:
     columns = {}
     for name, column in table.items():
         column = column.infer_objects()
-        known = ~is_missing(column)
-        codes, levels = pd.factorize(column.where(known))
-        if len(levels) < 2:
+        codes, levels = pd.factorize(column)
+        blank = np.append(is_missing(pd.Series(levels)), True)
+        known, n_levels = ~blank[codes], int((~blank).sum())
+        if n_levels < 2:
             continue
         if column.dtype.kind in "mM":
             column = (column - column.min()).dt.total_seconds()
         numbers = column.to_numpy(np.float64, na_value=np.nan) if is_number(column) else None
-        if numbers is not None and len(levels) > 2 and not looks_like_codes(numbers[known]):
+        if numbers is not None and n_levels > 2 and not looks_like_codes(numbers[known]):
             columns[str(name)] = _Column(numbers, known, False)
-        elif 2 * len(levels) <= known.sum():
+        elif 2 * n_levels <= known.sum():
             columns[str(name)] = _Column(codes, known, True)
     if len(columns) > MOST_COLUMNS:
         warn(
@@ -151,8 +152,8 @@ def _relate(first: _Column, second: _Column) -> _Association:
         return _contingency(pd.factorize(a)[0], pd.factorize(b)[0])
     a = a - a.mean()
     if second.is_factor:
-        codes = pd.factorize(b)[0]
-        fitted, df = (np.bincount(codes, a) ** 2 / np.bincount(codes)).sum(), codes.max()
+        sizes = np.bincount(b)
+        fitted, df = (np.bincount(b, a) ** 2 / sizes.clip(1)).sum(), int((sizes > 0).sum()) - 1
     else:
         b = b - b.mean()
         fitted, df = (a @ b) ** 2 / (b @ b), 1

@@ -1,10 +1,12 @@
 """The results of the checks, in plain sentences."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fastexpr.design.columns import is_number
 from fastexpr.errors import listing
 from fastexpr.qc.cohort import FEWEST_PEERS, Cohort
 from fastexpr.qc.samples import EMPTY
@@ -45,13 +47,16 @@ def about_samples(
         for name in named.index:
             yield from _excuse(cohort, str(name), causes)
     where = f"within the groups of {group!r}" if cohort.is_grouped else "from the others"
-    odd = table[~table["flags"].isin(["", EMPTY]) & ~mislabelled]
+    # A wrong label accounts for any difference from the peers, but not for a lack of reads.
+    explained = mislabelled & ~table["flags"].str.contains("depth")
+    odd = table[~table["flags"].isin(["", EMPTY]) & ~explained]
     if len(odd):
         worst = odd.sort_values("rank").index
         yield f"{_samples(len(odd), 'stands', 'stand')} out {where}: {listing(worst)}."
         for name in worst[:_MOST_NAMED]:
             yield f"{name!r} {'; '.join(_reasons(cohort, table, str(name)))}."
-            yield from _excuse(cohort, str(name), causes)
+            if not mislabelled[name]:
+                yield from _excuse(cohort, str(name), causes)
     elif mislabelled.any():
         yield "No other sample stands out."
     else:
@@ -120,20 +125,30 @@ def _samples(count: int, one: str, many: str) -> str:
 
 
 def _excuse(cohort: Cohort, name: str, causes: pd.DataFrame) -> Iterator[str]:
-    """A sound sample is flagged too if it is the odd one out in a batch that matters."""
+    """A sound sample is flagged too if it is the odd one out in a column that matters."""
     samples = cohort.values.samples.rename(columns=str)
     place = samples.index.get_loc(name)
     peers = samples[cohort.peer_codes == cohort.peer_codes[place]].drop(index=name)
     for column in causes.sort_values("explained", ascending=False)["column"]:
         if column not in samples or pd.isna(own := samples[column][name]):
             continue
-        counts = peers[column].value_counts()
-        if len(counts) and 2 * counts.iloc[0] > len(peers) and counts.index[0] != own:
+        if _is_unlike(own, peers[column].dropna()):
+            shown = f"{own:.4g}" if isinstance(own, float) else repr(str(own))
             yield (
-                f"{name!r} has {str(own)!r} for {column!r}, unlike most of its peers. That column "
+                f"{name!r} has {shown} for {column!r}, unlike most of its peers. That column "
                 "goes with expression, so it may be the cause."
             )
             return
+
+
+def _is_unlike(own: Any, others: pd.Series) -> bool:
+    counts = others.value_counts()
+    if len(others) and 2 * counts.iloc[0] > len(others):
+        return bool(counts.index[0] != own)
+    if others.empty or not is_number(others):
+        return False
+    low, middle, high = others.astype(float).quantile([0.25, 0.5, 0.75])
+    return bool(abs(own - middle) > high - low)
 
 
 def _reasons(cohort: Cohort, table: pd.DataFrame, name: str) -> Iterator[str]:

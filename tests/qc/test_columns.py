@@ -32,6 +32,12 @@ def test_associations_are_those_of_a_linear_model(table):
         assert ours.loc[column, "p_value"] == pytest.approx(fit.f_pvalue, rel=1e-9, abs=0)
 
 
+def test_blank_labels_and_levels_without_a_score_do_not_count():
+    scores = pd.DataFrame({"PC1": [9, np.nan, np.nan, 1, 2, 4, 3, 6, 7]})
+    ours = fx.qc.associations(scores, {"day": list(" aabbbccc")})
+    assert ours["p_value"][0] == pytest.approx(stats.f_oneway([1, 2, 4], [3, 6, 7]).pvalue)
+
+
 def test_two_factors_are_compared_by_chi_squared(table):
     found = fx.qc.confounding(table)
     assert found.query("confounded")[["first", "second"]].values.tolist() == [["batch", "status"]]
@@ -80,6 +86,14 @@ def test_a_flag_that_a_batch_may_have_caused_says_so(group_effect):
     result = fx.qc.check(fx.Dataset(values, {"group": group, "batch": batch}), "group")
     assert result.flagged.index[0] == "7"
     assert any(text.startswith("'7' has '1' for 'batch', unlike most") for text in result.findings)
+
+
+def test_a_flag_that_a_number_may_have_caused_says_so():
+    rng = np.random.default_rng(0)
+    quality = np.r_[3.5, rng.uniform(7, 9, 11)]
+    values = rng.normal(8, 0.2, (300, 12)) + rng.normal(0, 0.3, (300, 1)) * quality
+    findings = fx.qc.check(fx.Dataset(values, {"rin": quality}, scale="log2")).findings
+    assert findings[2].startswith("'0' has 3.5 for 'rin', unlike most of its peers.")
 
 
 def test_the_findings_name_a_batch_effect():

@@ -53,6 +53,16 @@ def test_the_findings_admit_that_overlapping_classes_cannot_be_checked():
     assert findings[-1].endswith("a wrong label could go unnoticed.")
 
 
+def test_a_wrong_label_does_not_hide_a_lack_of_reads():
+    data = fx.simulate.counts(1000, 12, log2fc=4)
+    counts = data.to_frame().copy()
+    counts.iloc[:, 0] //= 12
+    wrong = relabelled(fx.Dataset(counts, data.samples), "group", {0: "treated"})
+    findings = fx.qc.check(wrong, "group").findings
+    assert findings[0].startswith("1 sample seems mislabelled")
+    assert any("reads, against a median" in text for text in findings)
+
+
 def test_a_failed_sample_is_not_called_mislabelled():
     values, samples = arrays()
     values[:, :4] = np.random.default_rng(1).normal(8, 2, (len(values), 4))
