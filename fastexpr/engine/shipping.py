@@ -3,8 +3,10 @@
 import io
 import logging
 import pickle
+import sys
 from collections.abc import Callable
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import cloudpickle
@@ -51,6 +53,11 @@ class _Packer(cloudpickle.Pickler):
             )
         if is_instance(value, "zarr.storage", "LocalStore"):
             return _shared_store, (Path(value.root).absolute(),)
+        if is_instance(value, "numba.core.dispatcher", "Dispatcher"):
+            # Numba would send the code, which each worker would compile without its cache.
+            module, name = value.py_func.__module__, value.py_func.__name__
+            if module.startswith("fastexpr_kernels.") and hasattr(sys.modules[module], name):
+                return resolve_name, (f"{module}:{name}",)
         return super().reducer_override(value)
 
 

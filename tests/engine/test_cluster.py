@@ -13,6 +13,7 @@ import time
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
@@ -31,6 +32,7 @@ from fastexpr.cli import main
 from fastexpr.engine import cluster as engine_cluster
 from fastexpr.engine import shipping
 from fastexpr.store.tiles import Tiles
+from fastexpr_kernels.vecmath import log_normal
 from tests.engine.analyses import ANALYSES, DESIGN, TREATED, make_study
 from tests.store.s3_server import objects, s3_server
 
@@ -157,6 +159,14 @@ def test_both_workers_work_and_only_small_things_travel(client, study, monkeypat
     assert set(workers) == set(client.run(os.getpid).values())
     assert len(sizes) > 10
     assert max(sizes) < 2000 * 400 * 4 / 10
+
+
+def test_workers_use_their_own_cached_kernels(client):
+    def is_the_installed_one(packed):
+        return pickle.loads(packed).func is import_module("fastexpr_kernels.vecmath").log_normal
+
+    packed = shipping.pack(partial(log_normal, 2.0), None, "Logs")
+    assert all(client.run(is_the_installed_one, packed).values())
 
 
 def test_a_stopped_pass_starts_no_queued_task():
