@@ -109,7 +109,7 @@ class Dataset:
         if isinstance(matrix, str | os.PathLike):
             raise InputError(f"Use fx.read({str(matrix)!r}) to read a file.")
         if "anndata" in sys.modules and isinstance(matrix, sys.modules["anndata"].AnnData):
-            from fastexpr.interop.annotated import from_anndata
+            from fastexpr.io.annotated import from_anndata
 
             matrix = from_anndata(matrix, scale=scale)
         if isinstance(matrix, Dataset):

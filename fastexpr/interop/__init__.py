@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastexpr.interop.annotated import annotate, from_anndata, to_anndata
+    from fastexpr.interop.annotated import annotate, to_anndata
     from fastexpr.interop.inference import PyDESeq2Inference
     from fastexpr.interop.transformers import (
         VST,
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         QuantileNormalizer,
         SizeFactorNormalizer,
     )
+    from fastexpr.io.annotated import from_anndata
 
 __all__ = [
     "VST",
@@ -28,9 +29,10 @@ __all__ = [
 
 #: Each name's module, the library that it needs, and the extra that installs that.
 _HOMES = (
-    dict.fromkeys(__all__, ("transformers", "sklearn", "learn"))
-    | dict.fromkeys(["annotate", "from_anndata", "to_anndata"], ("annotated", "anndata", "anndata"))
-    | {"PyDESeq2Inference": ("inference", "pydeseq2", "pydeseq2")}
+    dict.fromkeys(__all__, ("interop.transformers", "sklearn", "learn"))
+    | dict.fromkeys(["annotate", "to_anndata"], ("interop.annotated", "anndata", "anndata"))
+    | {"from_anndata": ("io.annotated", "anndata", "anndata")}
+    | {"PyDESeq2Inference": ("interop.inference", "pydeseq2", "pydeseq2")}
 )
 
 
@@ -41,7 +43,7 @@ def __getattr__(name: str) -> Any:
 
     module, library, extra = _HOMES[name]
     optional(library, extra, name)
-    return getattr(import_module(f"{__name__}.{module}"), name)
+    return getattr(import_module(f"fastexpr.{module}"), name)
 
 
 def __dir__() -> list[str]:
