@@ -14,6 +14,7 @@ from fastexpr_kernels.multilevel import log_tails
 from fastexpr_kernels.running_sums import ROUNDING, random_extremes
 
 _DRAWS_PER_TASK = 125
+_LEAST_DRAWS_EACH, _MOST_DRAWS = 32, 100_000
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,12 @@ class RandomSets:
         halvings = np.log2((self.permutations + 1) / reached)
         far = (halvings / self.sample_size < variances) & (halvings > 1)
         far |= standing.n_as_extreme == 0
-        tails = self._log_tails(exact, sets.sizes[far], np.abs(targets[far]), up[far])
         share = alike[far] / (self.permutations + 1)
+        tails, spread = self._log_tails(
+            exact, sets.sizes[far], np.abs(targets[far]), up[far], share
+        )
         p_values[far] = np.exp(tails) / share
-        variances[far] = -tails / math.log(2) / self.sample_size + (1 - share) / alike[far]
+        variances[far] = spread + (1 - share) / alike[far]
         errors = np.where(p_values < self.eps, np.nan, np.sqrt(variances) / math.log(2))
         p_values = np.maximum(p_values, self.eps)
         return {"nes": standing.normalised(scores), "p_value": p_values, "log2_error": errors}
@@ -72,8 +75,10 @@ class RandomSets:
                 total[sets] += np.abs(null * draws).sum(axis=0)[columns[sets]]
         return Standing(reached, alike, total)
 
-    def _log_tails(self, ranking: Ranking, sizes: Ints, targets: Floats, up: Bools) -> Floats:
-        """One run serves all the sets of one size and sign."""
+    def _log_tails(
+        self, ranking: Ranking, sizes: Ints, targets: Floats, up: Bools, shares: Floats
+    ) -> Floats:
+        """Log tails and their variances. One run serves all the sets of one size and sign."""
         order = np.lexsort([targets, up, -sizes])
         runs = np.split(order, np.flatnonzero(np.diff((2 * sizes + up)[order])) + 1)
 
@@ -82,25 +87,36 @@ class RandomSets:
             # An exact draw between the peak and the trough goes to the trough.
             margin = -np.inf if self.side else ROUNDING if is_up else -ROUNDING
             facing = ranking if is_up else ranking.reversed
-            tails = log_tails(
+            tails, variances = log_tails(
                 *facing.arrays,
                 size,
                 targets[sets],
                 margin,
                 self.sample_size,
-                math.log(self.eps / (self.permutations + 1 if not self.side else 1)),
+                _first_draws(facing.weights, size, self.sample_size),
+                math.log(self.eps * shares[sets[0]]),
                 int(self._seeds(1, size, is_up)[0]),
             )
-            return np.maximum(tails, _log_least(facing, size, targets[sets]))
+            return np.array([np.maximum(tails, _log_least(facing, size, targets[sets])), variances])
 
-        tails = np.empty(len(sizes))
+        found = np.empty((2, len(sizes)))
         if len(sizes):
-            tails[order] = np.concatenate(engine.map_items(run, runs, label="Small p-values"))
-        return tails
+            found[:, order] = np.hstack(engine.map_items(run, runs, label="Small p-values"))
+        return found
 
     def _seeds(self, count: int, *key: int) -> Ints:
         sequence = np.random.SeedSequence(self.seed, spawn_key=tuple(map(int, key)))
         return sequence.generate_state(count, np.uint64).view(np.int64)
+
+
+def _first_draws(weights: Floats, size: int, sample_size: int) -> int:
+    """How many independent sets to take the first sample from.
+
+    If a few genes far outweigh the rest, as in a ranking by log p, the tail is made of the sets
+    that hold them. Stirring finds those too seldom, so the first sample must have many already.
+    """
+    per_kept = min(4 * weights.max() / weights.mean(), 8 * len(weights) / size)
+    return max(_LEAST_DRAWS_EACH * sample_size, min(int(per_kept * sample_size), _MOST_DRAWS))
 
 
 def _log_least(ranking: Ranking, size: int, targets: Floats) -> Floats:

@@ -7,13 +7,16 @@ the n cuts of the ranking at which the running sum is above the level, and makes
 keep it so there, each checked in constant time. Accepting the outcome with probability
 n(before) / n(after) makes the round an exact Metropolis-Hastings step. A few swaps that are
 checked by a whole walk follow, since only those let the peak leap from one cut to another.
+
+Where stirring is slow, some sets keep leaving more descendants than others, and the estimate is
+less sure than independent draws would make it. The spread of family sizes measures by how much.
 """
 
 import math
 
 import numpy as np
 
-from fastexpr_kernels.jit import Floats, Ints, inline, kernel
+from fastexpr_kernels.jit import Bools, Floats, Ints, inline, kernel
 from fastexpr_kernels.running_sums import (
     ROUNDING,
     below,
@@ -30,6 +33,8 @@ _JITTER = 1e-8
 _ROUNDS, _SWAPS_PER_GENE, _FEWEST_SWAPS = 4, 0.5, 16
 # The members walked past in checking single swaps. Small sets, which need them most, get most.
 _WALKED, _MOST_WALKS = 1000, 80
+# Families are founded anew after this many levels, before only a few of them are left.
+_GENERATIONS = 16
 
 
 @kernel
@@ -41,50 +46,96 @@ def log_tails(
     targets: Floats,
     margin: float,
     sample_size: int,
+    n_draws: int,
     log_floor: float,
     seed: int,
-) -> Floats:
-    """The log probability that a random set's peak reaches each of the ascending targets.
+) -> tuple[Floats, Floats]:
+    """The log chance that a random set's peak reaches each ascending target, and its variance.
 
-    Only sets whose peak plus trough exceeds ``margin`` count. The search ends at ``log_floor``.
-    The weights must be whole numbers whose sum is exact.
+    The first sample is the best of ``n_draws`` sets. Only sets whose peak plus trough exceeds
+    ``margin`` count. The search ends at ``log_floor``. The weights must be whole numbers whose sum
+    is exact.
     """
     state, taken = np.uint64(seed), empty_bitmap(len(weights))
     occupied = np.empty(len(taken) + 1, np.int64)
     sample, scratch = np.empty((sample_size, size), np.int64), np.empty((3, size), np.int64)
-    for members in sample:
-        state = draw_set(state, len(weights), taken, members)
-        drain_in_order(taken, occupied, members)
     # The cuts lie between runs of ties, and so many of them lie before each position.
-    cuts = np.unique(ends)
-    earlier = np.searchsorted(cuts, np.arange(len(weights) + 2))
-    peaks, troughs, jitters = np.empty(sample_size), np.empty(sample_size), np.empty(sample_size)
-    tails, done, log_share, level = np.empty(len(targets)), 0, 0.0, -1.0
+    cuts, earlier = np.empty_like(ends), np.zeros(len(weights) + 2, np.int64)
+    for rank in range(len(weights)):
+        cuts[earlier[rank + 1]] = ends[rank]
+        earlier[rank + 2] = earlier[rank + 1] + (ends[rank] == rank + 1)
+    states, jitters = np.empty(n_draws, np.uint64), np.empty(n_draws)
+    scores, counted = np.empty(n_draws), np.empty(n_draws, np.bool_)
+    tails, variances = np.empty(len(targets)), np.empty(len(targets))
+    founders, generation = np.arange(n_draws), -1
+    done, log_share, variance, level = 0, 0.0, 0.0, -1.0
     while True:
-        for i in range(sample_size):
-            peaks[i], troughs[i] = _extremes(weights, starts, ends, sample[i])
-            state, jitters[i] = _jitter(state, peaks[i], level)
-        scores = peaks + jitters
-        level = np.sort(scores)[sample_size // 2]
+        n, is_first = len(founders), generation < 0
+        for i in range(n):
+            members = sample[0 if is_first else i]
+            if is_first:
+                states[i], state = state, draw_set(state, len(weights), taken, members)
+                drain_in_order(taken, occupied, members)
+            peak, trough = _extremes(weights, starts, ends, members)
+            state, jitters[i] = _jitter(state, peak, level)
+            scores[i], counted[i] = peak + jitters[i], peak + trough > margin
+        level = np.sort(scores[:n])[n - sample_size - 1 if is_first else n // 2]
         while done < len(targets) and targets[done] - ROUNDING <= level:
-            reached = np.sum((scores >= targets[done] - ROUNDING) & (peaks + troughs > margin))
-            tails[done] = log_share + math.log(max(reached, 0.5) / sample_size)
+            reached = _reaching(targets[done] - ROUNDING, scores, counted, founders)
+            tails[done] = log_share + math.log(max(len(reached), 0.5) / n)
+            least = max(generation, 0) / n + 1 / max(len(reached), 1) - 1 / n
+            variances[done] = variance + max(_family_variance(reached, n), least)
             done += 1
-        better = np.flatnonzero(scores > level)
+        better = np.flatnonzero(scores[:n] > level)
         if done == len(targets) or log_share < log_floor or len(better) == 0:
-            tails[done:] = log_share
-            return tails
+            tails[done:], variances[done:] = log_share, variance + max(generation, 1) / n
+            return tails, variances
         # The expected log of the share of all sets that lies above this order statistic.
-        log_share -= np.sum(1.0 / np.arange(len(better) + 1, sample_size + 1))
-        for turn, i in enumerate(np.flatnonzero(scores <= level)):
-            source = better[turn % len(better)]
-            sample[i], jitters[i] = sample[source], jitters[source]
+        for count in range(len(better) + 1, n + 1):
+            log_share -= 1 / count
+        turn = 0
         for i in range(sample_size):
+            if is_first:
+                draw_set(states[better[i % len(better)]], len(weights), taken, sample[i])
+                drain_in_order(taken, occupied, sample[i])
+            elif scores[i] <= level:
+                source, turn = better[turn % len(better)], turn + 1
+                jitters[i], founders[i] = jitters[source], founders[source]
+                for at in range(size):
+                    sample[i, at] = sample[source, at]
+        generation += 1
+        if is_first or generation == _GENERATIONS:
+            # The measured variance is noisy, and cannot truly be below that of independent draws.
+            variance += max(_family_variance(founders, n), max(generation, 1) / sample_size)
+            founders, generation = np.arange(sample_size), 0
+        for i in range(0 if is_first else sample_size):
             members, bar = sample[i], level - jitters[i]
             state = _stir(
                 state, weights, ends, cuts, earlier, members, bar, taken, occupied, scratch
             )
             state = _leap(state, weights, starts, ends, members, level, scratch[0])
+
+
+@inline
+def _reaching(target: float, scores: Floats, counted: Bools, founders: Ints) -> Ints:
+    """The founder of each counted set that reaches the target."""
+    found, n_found = np.empty(len(founders), np.int64), 0
+    for i in range(len(founders)):
+        found[n_found] = founders[i]
+        n_found += counted[i] and scores[i] >= target
+    return found[:n_found]
+
+
+@kernel
+def _family_variance(founders: Ints, n_founded: int) -> float:
+    """The variance that the log estimate has gained since these sets' families were founded."""
+    counts, related = np.zeros(n_founded), 0.0
+    for founder in founders:
+        related += 2 * counts[founder] + 1
+        counts[founder] += 1
+    # The chance that two sets are unrelated falls by the factor exp(-variance).
+    unrelated = max(1 - related / max(len(founders), 1) ** 2, 1 / n_founded)
+    return math.log((1 - 1 / n_founded) / unrelated)
 
 
 @kernel

@@ -67,9 +67,39 @@ def test_tails_equal_exact_enumeration(weight, decimals, alternative):
     options = {"weight": weight, "alternative": alternative}
     runs = [fx.enrich.gsea(pd.Series(scores), sets, seed=seed, **options) for seed in range(20)]
     errors = np.log2([run.loc[list(sets), "p_value"] / exact for run in runs])
-    claimed = runs[0].loc[list(sets), "log2_error"].to_numpy()
+    claimed = np.mean([run.loc[list(sets), "log2_error"] for run in runs], axis=0)
     assert (np.abs(errors.mean(axis=0)) < 4 * claimed / np.sqrt(len(runs))).all()
-    assert (errors.std(axis=0) < 1.6 * claimed).all()
+    assert (errors.std(axis=0) < 1.5 * claimed).all()
+
+
+def test_the_error_is_honest_when_a_few_genes_outweigh_the_rest():
+    """Only a set with both of the heavy genes can reach this score."""
+    scores = pd.Series([1e4, 1e4, *np.tile([1.0, -1.0], 2499)])
+    sets = {"set": [0, 1, *range(3, 79, 2)]}
+    options = {"alternative": "greater", "permutations": 10}
+    runs = pd.concat(fx.enrich.gsea(scores, sets, seed=seed, **options) for seed in range(12))
+    errors = np.log2(runs["p_value"] / (40 * 39 / (5000 * 4999)))
+    assert runs["log2_error"].mean() < 0.7
+    assert np.sqrt(np.mean(errors**2)) < 1.5 * runs["log2_error"].mean()
+
+
+def log_smirnov_tail(n_genes, size, target):
+    """The exact one-sided tail, by counting the lattice paths that stay below the target."""
+    misses = np.arange(n_genes - size + 1)
+    below, above = np.ones(len(misses)), np.zeros(len(misses))
+    for hits in range(1, size + 1):
+        crossed = hits / size - misses / misses[-1] >= target - 1e-11
+        below, above = np.cumsum(below * ~crossed), np.cumsum(above + below * crossed)
+    return np.log2(above[-1] / (above[-1] + below[-1]))
+
+
+def test_far_tails_equal_the_exact_smirnov_tail():
+    ranking, sets = pd.Series(-np.arange(3000.0)), {"set": range(0, 1600, 20)}
+    options = {"weight": 0, "alternative": "greater", "permutations": 10}
+    runs = pd.concat(fx.enrich.gsea(ranking, sets, seed=seed, **options) for seed in range(8))
+    errors = np.log2(runs["p_value"]) - log_smirnov_tail(3000, 80, runs["es"].iloc[0])
+    assert runs["p_value"].max() < 1e-12
+    assert np.sqrt(np.mean(errors**2)) < 1.6 * runs["log2_error"].mean()
 
 
 @pytest.mark.parametrize(
