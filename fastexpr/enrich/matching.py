@@ -16,7 +16,7 @@ from fastexpr.errors import InputError, listing, suggestion, warn
 from fastexpr.files import PathLike
 from fastexpr.io.genesets import GeneSets, read_gene_sets
 from fastexpr.io.genesets.collection import as_text_ids, renumber
-from fastexpr.io.genesets.rows import open_lines, table_rows
+from fastexpr.io.genesets.rows import is_gene_heading, open_lines, table_rows
 from fastexpr.limits import require_whole
 from fastexpr.stats import adjust
 from fastexpr_kernels.jit import Bools, Floats, Ints
@@ -29,7 +29,8 @@ Ids: TypeAlias = NDArray[np.object_]
 #: Of the sets' genes or the data's, whichever are fewer, this share must be in both.
 LEAST_OVERLAP = 0.1
 _VERSIONED = re.compile(r"(ENS[A-Z]*\d{11})(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?")
-_MOST_GENES = 2**28
+_MOST_GENES, _MOST_THINNED = 2**28, 20
+_PANDAS_HEADINGS = ("index", "Unnamed: 0")
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def match(
     if sizes[1] is not None:
         require_whole("max_size", sizes[1], sizes[0], _MOST_GENES)
     sets = read_gene_sets(sets) if isinstance(sets, str | os.PathLike) else GeneSets.of(sets)
-    own, known = plain_ids(genes.index), _unversioned(sets.genes.to_numpy(object, copy=True))
+    own, known = _row_ids(genes), _unversioned(sets.genes.to_numpy(object, copy=True))
     rows, ids = _translated(genes, own, mapping, known)
     kept = tested[rows] & ids.astype(bool)
     rows, ids = rows[kept], ids[kept]
@@ -136,6 +137,17 @@ def match(
 def plain_ids(ids: Any) -> Ids:
     """Ids as text, and Ensembl's without their version."""
     return _unversioned(as_text_ids(ids))
+
+
+def _row_ids(genes: pd.DataFrame) -> Ids:
+    """The index, unless it only numbers the rows, for those numbers would pass for Entrez ids."""
+    index = genes.index
+    # The table may have been sorted or filtered since it was numbered.
+    if index.dtype.kind == "i" and not index.name and index.max() < _MOST_THINNED * len(index):
+        for name, column in genes.items():
+            if name in _PANDAS_HEADINGS or is_gene_heading(str(name)):
+                return plain_ids(column)
+    return plain_ids(index)
 
 
 def _unversioned(texts: Ids) -> Ids:

@@ -121,7 +121,9 @@ def _test(matched: Matched, selected: Bools, side: float) -> dict[str, Any]:
     shared = renumber(matched.members.indptr, matched.members.indices, numbers, n_selected)
     shared = shared.tocsc().tocsr()  # Which sorts each set's genes.
     overlaps = np.diff(shared.indptr).astype(np.int64)
-    p_values, odds = fisher_tests(overlaps, matched.sizes, n_selected, len(selected), side)
+    alike, tables = pd.factorize(overlaps * len(selected) + matched.sizes)
+    tests = fisher_tests(*np.divmod(tables, len(selected)), n_selected, len(selected), side)
+    p_values, odds = (values[alike] for values in tests)
     return {
         "size": matched.sizes,
         "overlap": overlaps,

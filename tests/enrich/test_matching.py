@@ -64,3 +64,12 @@ def test_sets_of_many_long_and_odd_names_survive():
     assert dict(fx.enrich.GeneSets.of(sets | {"none": []})) == sets | {"none": []}
     odd = {"set": ["a\0b", " c ", "", "c"], "mixed": [1, None, np.nan, 2.0, "1"]}
     assert dict(fx.enrich.GeneSets.of(odd)) == {"set": ["a\0b", "c"], "mixed": ["1", "2"]}
+
+
+@pytest.mark.parametrize("heading", ["gene", "ENTREZID", "index", "Unnamed: 0"])
+def test_row_numbers_do_not_pass_for_entrez_ids(heading):
+    entrez = pd.Index(np.random.default_rng(0).permutation(400)[:200], name=heading)
+    table = pd.DataFrame({"stat": np.linspace(3, -3, 200)}, entrez)
+    sets = {"top": entrez[:60:3]}
+    found = fx.enrich.gsea(table.reset_index().sort_values("stat").iloc[1:], sets)
+    pd.testing.assert_frame_equal(found, fx.enrich.gsea(table.iloc[:-1], sets))
