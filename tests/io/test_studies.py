@@ -104,7 +104,7 @@ def in_r(drawn):
     script = R_SCRIPT.format(
         matrices=matrices, drawn=folder, quant=data_path(QUANT), tx2gene=data_path(TX2GENE)
     )
-    return run_r(script, samples=samples, tx2gene=tx2gene)
+    return run_r(script, own_process=True, samples=samples, tx2gene=tx2gene)
 
 
 @pytest.mark.parametrize(("number", "name"), list(enumerate(MATRICES)))

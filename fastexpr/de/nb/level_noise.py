@@ -137,7 +137,7 @@ def _level_sums(
     means = model.means(coefficients[genes], factors, _TINY_MEAN)
     reads = levels.sums(counts)
     squares = levels.sums(_pearson_squares(counts, means, typical))
-    df = levels.residual_df((reads >= _FEWEST_READS) * levels.sizes)
+    df = levels.residual_df(np.where(reads >= _FEWEST_READS, levels.sizes, 0.0))
     np.maximum(means, _FEWEST_READS / levels.sizes[levels.codes], out=means)
     variances = [
         levels.sizes / levels.sums(means / (1 + dispersion * means))
