@@ -37,6 +37,7 @@ Result = TypeVar("Result")
 _log = logging.getLogger(__name__)
 
 _PROGRESS_DELAY_SECONDS = 2.0
+_MOST_REPEATED_BYTES = 2**22
 
 
 def map_items(
@@ -140,11 +141,15 @@ def _run_on_cluster(
     with cluster.sized_for(client):
         ours = current_settings()
     settings = replace(ours, threads=1, budget=ours.memory // ours.threads, progress=False)
-    # The function is one node of the graph, so that each worker gets it once, not once per task.
-    shared = f"function-{name}"
-    tasks = [(partial(cluster.run_shipped, name, settings, item=item), shared) for item in items]
+    # A large function is one node of the graph, so that each worker gets it once. A small one goes
+    # with each task, since Dask at first gives a few tasks all to the worker that has their input.
+    shared, source = f"function-{name}", (partial(bytes, function),)
+    is_large = len(function) * len(items) > _MOST_REPEATED_BYTES
+    run_one = partial(cluster.run_shipped, name, settings)
+    tasks = [(partial(run_one, item=item), shared if is_large else source) for item in items]
     graph, keys = _tree(name, tasks, merge)
-    graph[shared] = (partial(bytes, function),)
+    if is_large:
+        graph[shared] = source
     with progress(label, len(graph)) as advance:
         shown = None if advance is _stand_still else advance
         return cluster.compute(client, name, graph, keys, shown)

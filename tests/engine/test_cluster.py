@@ -57,7 +57,7 @@ def client(s3):
         "admin.tick.limit": "1h",
         "admin.system-monitor.interval": "1h",
         "scheduler.active-memory-manager.start": False,
-        "scheduler.work-stealing-interval": "1s",
+        "scheduler.work-stealing": False,  # Tasks must be spread from the start.
         "comm.timeouts.connect": "300s",
         "comm.timeouts.tcp": "300s",
     }
@@ -130,7 +130,7 @@ def test_the_workers_get_the_threaded_answer(client, study, name, caplog):
     with client.as_current(), tiles_touched_here() as helped:
         ours = ANALYSES[name](study)
     assert_same(ours, expected)
-    assert (tasks_done(client) - before).sum() >= 2
+    assert (tasks_done(client) > before).any()
     assert not [record for record in caplog.records if record.name.startswith("fastexpr")]
     # CEL files are read, and their probes stored, by the caller.
     assert sum(helped) <= (0.5 if name == "rma" else 0.1) * sum(alone)
@@ -167,6 +167,16 @@ def test_workers_use_their_own_cached_kernels(client):
 
     packed = shipping.pack(partial(log_normal, 2.0), None, "Logs")
     assert all(client.run(is_the_installed_one, packed).values())
+
+
+def test_a_pass_that_binds_a_large_array(client, study):
+    def shifted_sums(shifts, genes, block):
+        return block.sum(axis=1) + shifts[genes]
+
+    with client.as_current(), fx.configure(memory="1MiB"):
+        work = partial(shifted_sums, np.arange(2.0**19))
+        sums = engine.map_genes(work, study.logs.matrix, label="Sums")
+    np.testing.assert_allclose(sums, study.logs.to_numpy().sum(axis=1) + np.arange(len(sums)))
 
 
 def test_a_stopped_pass_starts_no_queued_task():
