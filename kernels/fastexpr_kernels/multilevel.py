@@ -262,7 +262,7 @@ def _swap(
         flip(taken, np.uint64(old), keep)
         flip(taken, np.uint64(new), keep)
         members[slot] = old + keep * (new - old)
-        hits += keep * (is_ahead - was_ahead)
+        hits += int(keep * (is_ahead - was_ahead))
         ahead, total = ahead + keep * shift, total + keep * change
     return state, total
 

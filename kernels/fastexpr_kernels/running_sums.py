@@ -126,7 +126,7 @@ def next_random(state: np.uint64) -> tuple[np.uint64, np.uint64]:
 
 
 @inline
-def below(bits: np.uint64, limit: int) -> np.uint64:
+def below(bits: np.uint64, limit: int | np.int64) -> np.uint64:
     """A whole number under ``limit``, from the high half of some random bits."""
     return ((bits >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32)
 
@@ -144,7 +144,7 @@ def is_taken(taken: Ints, rank: np.uint64) -> int:
 
 
 @inline
-def flip(taken: Ints, rank: np.uint64, whether: int) -> None:
+def flip(taken: Ints, rank: np.uint64, whether: int | np.int64) -> None:
     """Invert the bit of a rank if ``whether`` is one."""
     taken[rank >> np.uint64(6)] ^= whether << np.int64(rank & np.uint64(63))
 
