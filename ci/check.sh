@@ -36,7 +36,7 @@ wait "$types"
 
 fastexpr warmup
 wait "$programs"
-pytest -n auto
-pytest -n auto benchmarks --size toy --results "$scratch/results" --quiet >"$scratch/toy.log" ||
+pytest -n auto --dist loadfile
+pytest -n auto --dist loadfile benchmarks --size toy --results "$scratch/results" --quiet >"$scratch/toy.log" ||
   { cat "$scratch/toy.log"; exit 1; }
 tail -n 1 "$scratch/toy.log"
