@@ -23,7 +23,7 @@ def read(tmp_path):
         "one\tna\tNA\t007\ntwo\t\tSET\n",
         "\ufeff# note\r\none\tx\t NA \t007\tNA\r\n\r\ntwo\tx\tSET\t\t",
         '"one","a, b",NA,007\ntwo,x,SET,\n',
-        gzip.compress("one\tx\tNA\t007\ntwo\tx\tSET\ntwo\tx\tSET\n".encode("utf-16")),
+        gzip.compress("one\tx\tNA\t007\ntwo\tx\tSET\ntwo\tx\tSET\n".encode("utf-16"), mtime=0),
     ],
 )
 def test_gmt(read, content):
