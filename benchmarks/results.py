@@ -73,7 +73,7 @@ def _chart(races, machine):
     ratios.barh(rows, races["ratio"] - 1, left=1, color=colors)
     ratios.plot(races["goal"], rows, "|", color="black", label="goal")
     memory.plot(races["peak MiB"], rows, "o", color=_OURS)
-    titles = ["Seconds", "Times as fast as the peer", "Our peak MiB beyond the input"]
+    titles = ["Seconds", "Times as fast as the peer", "Our peak MiB"]
     for ax, title in zip((times, ratios, memory), titles, strict=True):
         # A log axis needs one positive value, even if nothing was measured.
         ax.update_datalim([(1, 0), (2, 0)])
