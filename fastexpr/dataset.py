@@ -278,7 +278,7 @@ def _require_unique_samples(ids: pd.Index) -> None:
 
 
 def _frame_values(frame: pd.DataFrame) -> np.ndarray:
-    dtypes = set(frame.dtypes)
+    dtypes = set(frame.dtypes.tolist())
     if any(dtype.kind not in "iuf" for dtype in dtypes):
         frame = frame.infer_objects()
         text = frame.columns[[dtype.kind not in "iuf" for dtype in frame.dtypes]]

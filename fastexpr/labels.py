@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,31 @@ _SHOWN, _MOST_COMPARED = 3, 2000
 def as_ids(labels: Any) -> pd.Index:
     """Labels as an index of text."""
     index = labels if isinstance(labels, pd.Index) else pd.Index(labels, tupleize_cols=False)
-    if index.inferred_type == "string" and not index.hasnans:
+    if _is_text(index):
         return index
+    if _is_numbering(index):
+        return _numbered_ids(len(index)).rename(index.name)
     return pd.Index([str(label) for label in index.tolist()], name=index.name)
+
+
+def _is_text(index: pd.Index) -> bool:
+    # Among objects, a missing value already changes the inferred type.
+    return index.inferred_type == "string" and (index.dtype == object or not index.hasnans)
+
+
+def _is_numbering(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
+
+
+@lru_cache(maxsize=4)
+def _numbered_ids(length: int) -> pd.Index:
+    """Kept, because spelling out the numbers takes longer than most passes over a small study."""
+    return pd.Index(list(map(str, range(length))))
 
 
 def own_ids(index: pd.Index) -> pd.Index | None:
     """The ids in a pandas index, or None if it only numbers the rows."""
-    numbered = isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
-    return None if numbered and index.name is None else as_ids(index)
+    return None if _is_numbering(index) and index.name is None else as_ids(index)
 
 
 def is_id_heading(name: str) -> bool:
@@ -66,15 +83,23 @@ def align_table(
     matrix's other axis, by which a transposed matrix is recognised.
     """
     if table is None:
-        return pd.DataFrame(index=as_ids(pd.RangeIndex(length)) if ids is None else ids)
+        return pd.DataFrame(
+            np.empty((length, 0)), as_ids(pd.RangeIndex(length)) if ids is None else ids
+        )
     if isinstance(table, str | os.PathLike):
         raise InputError(f"The {kind} table must be a DataFrame. fx.io.read_samples reads one.")
-    table = pd.DataFrame(table).rename(columns=str)
+    table = pd.DataFrame(table).copy()
+    if table.shape[1] and not _is_text(table.columns):
+        table = table.rename(columns=str)
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()]
         raise InputError(f"The {kind} table repeats the column {listing(repeated)}.")
     index = own_ids(table.index)
-    if ids is not None and index is not None and (index.equals(ids) or ids.isin(index).all()):
+    own = index if ids is None and across is None else ids
+    if index is not None and own is not None and len(own) == length and index.equals(own):
+        table.index = own
+        return table
+    if ids is not None and index is not None and ids.isin(index).all():
         return table.iloc[locate(index, ids, kind, f"The {kind} table")].set_axis(ids)
     keys = [] if ids is None and across is None else _possible_keys(table, index)
     matches = [0 if ids is None else int(ids.isin(key).sum()) for key in keys]

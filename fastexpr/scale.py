@@ -33,14 +33,16 @@ def infer_scale(matrix: Matrix) -> Scale:
     """The scale that a few evenly spaced windows of the matrix make evident, if any."""
     n_genes = matrix.shape[0]
     starts = np.linspace(0, max(n_genes - _WINDOW_GENES, 0), _WINDOWS).astype(np.intp)
-    genes = np.unique(starts[:, None] + np.arange(min(_WINDOW_GENES, n_genes)))
+    genes = (starts[:, None] + np.arange(_WINDOW_GENES)).ravel()
+    if n_genes <= len(genes):  # The windows would overlap.
+        genes = np.arange(n_genes)
     values = matrix.read(genes, slice(0, _SAMPLED_CELLS // len(genes))).ravel()
     values = values[np.isfinite(values)]
     positive = values[values > 0]
     if len(values) < _FEWEST_CELLS or not len(positive):
         return "unknown"
     # Shares, not extremes, so that a few outliers or typing errors cannot change the verdict.
-    large = np.mean(positive > _LARGEST_LOG2) > 0.01
+    large = np.count_nonzero(positive > _LARGEST_LOG2) / len(positive) > 0.01
     if (values == np.round(values)).all():
         return "counts" if large and np.mean(values < 0) < 0.01 else "unknown"
     return "linear" if large else "log2"

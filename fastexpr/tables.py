@@ -1,6 +1,7 @@
 """The per-gene table that every test returns."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,16 @@ def gene_table(
         if (new := holds & (codes == 0)).any():
             codes[new] = len(reasons)
             reasons.append(reason)
-    labels = pd.Categorical.from_codes(codes, pd.Index(reasons))  # type: ignore[arg-type]
+    labels = pd.Categorical.from_codes(codes, dtype=_status_type(*reasons))
     # A view, so that renaming the table's index does not rename that of the user's matrix.
-    table = pd.DataFrame({**columns, "status": labels}, index=gene_ids[:], copy=False)
+    table = pd.DataFrame({**columns, "status": labels}, index=gene_ids.view(), copy=False)
     table.attrs = dict(record.items())
     return table
+
+
+@lru_cache(maxsize=256)
+def _status_type(*reasons: str) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(reasons))
 
 
 def scatter(values: NDArray[Any], where: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -49,7 +49,7 @@ def is_missing(column: pd.Series) -> NDArray[np.bool_]:
     """Which values are absent: NaN, infinite or blank."""
     if is_number(column):
         return ~np.isfinite(column.to_numpy(np.float64))
-    codes, labels = pd.factorize(column)
+    codes, labels = column.array.factorize()
     blank = [isinstance(label, str) and not label.strip() for label in labels]
     return np.array([*blank, True])[codes]
 
@@ -74,7 +74,9 @@ def factor(samples: pd.DataFrame, name: str, *, allow_missing: bool = False) -> 
         column = column.mask(is_missing(column))
     else:
         require_present(column)
-    values = pd.Categorical(column).remove_unused_categories()
+    values = pd.Categorical(column)
+    if len(set(values.codes.tolist()) - {-1}) < len(values.categories):
+        values = values.remove_unused_categories()
     if alike := _alike_labels(values.categories):
         problem = (
             f"Column {name!r} has labels that differ only in case or spaces: {listing(alike)}."
@@ -110,8 +112,9 @@ def comparison_groups(
     """Which samples are in the numerator and in the denominator of (column, level, level)."""
     name, numerator, denominator = unpack_comparison(comparison)
     values = factor(samples, name)
-    first, second = compared_levels(values.categories.tolist(), name, numerator, denominator)
-    return np.asarray(values == first), np.asarray(values == second)
+    levels = values.categories.tolist()
+    first, second = compared_levels(levels, name, numerator, denominator)
+    return values.codes == levels.index(first), values.codes == levels.index(second)
 
 
 def unpack_comparison(comparison: Any) -> tuple[str, Any, Any]:

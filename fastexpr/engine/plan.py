@@ -15,6 +15,8 @@ _TILE_CELLS = 2**18
 _STORED_STRIP_CELLS = 2**24
 _MEMORY_STRIP_CELLS = 2**22
 _SMALLEST_TASK_CELLS = 2**15
+# Starting threads takes about as long as a light pass over this many cells.
+_LIGHT_TASK_CELLS = 2**19
 _TASKS_PER_THREAD = 4
 
 
@@ -47,6 +49,7 @@ def plan_strips(
     rows_per_block: int,
     read_edges: NDArray[np.intp] | None,
     write_edges: NDArray[np.intp] | None,
+    light: bool = False,
 ) -> list[slice]:
     """Cut an axis into strips: at tile edges if there are any, else evenly among the threads."""
     threads = current_settings().threads
@@ -55,6 +58,8 @@ def plan_strips(
         min(math.ceil(length * row_cells / _SMALLEST_TASK_CELLS), threads),
         math.ceil(length * row_cells / _MEMORY_STRIP_CELLS),
     )
+    if light and read_edges is None and write_edges is None:
+        n_tasks = min(n_tasks, math.ceil(length * row_cells / _LIGHT_TASK_CELLS))
     if n_tasks > 1:
         n_tasks = threads * math.ceil(n_tasks / threads)
     most_rows = max(1, strip_cells() // row_cells)

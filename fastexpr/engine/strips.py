@@ -44,6 +44,7 @@ def walk(
     extra_cells: int = 0,
     in_order: bool = False,
     local: bool = False,
+    light: bool = False,
 ) -> Any:
     """Call ``function(span, *blocks)`` for consecutive spans of genes or of samples.
 
@@ -68,6 +69,8 @@ def walk(
         Visit the blocks one after another on the calling thread, for a function that keeps state.
     local
         Never use a cluster, because the results are as large as the matrix.
+    light
+        The function takes a nanosecond or so per value, so a small matrix is not worth threads.
     """
     length = matrices[0].shape[axis]
     row_cells = max(1, sum(matrix.shape[1 - axis] for matrix in matrices))
@@ -76,7 +79,7 @@ def walk(
     if length == 0:
         empty = [np.empty((0, matrix.shape[1 - axis])) for matrix in matrices]
         return None if into else finish(function(slice(0, 0), *empty))
-    merged = _run_strips(axis, work, matrices, into, row_cells, rows, label, in_order, local)
+    merged = _run_strips(axis, work, matrices, into, row_cells, rows, label, in_order, local, light)
     return finish(merged)
 
 
@@ -88,7 +91,7 @@ def copy(matrix: Matrix, into: Target, *, label: str, axis: Axis = GENES) -> Non
     """Copy a matrix strip by strip, without passing through float64."""
     row_cells = matrix.shape[1 - axis]
     rows = plan.block_rows(row_cells, 2 * plan.BLOCK_CELLS, _MIN_ROWS)
-    _run_strips(axis, _copy_strip, [matrix], into, row_cells, rows, label)
+    _run_strips(axis, _copy_strip, [matrix], into, row_cells, rows, label, light=True)
 
 
 def _run_strips(
@@ -101,6 +104,7 @@ def _run_strips(
     label: str,
     in_order: bool = False,
     local: bool = False,
+    light: bool = False,
 ) -> Any:
     first, task = matrices[0], partial(_strip_task, axis, work, matrices, into)
     # A pass that walks its result has only a stand-in to read, and its function reads the rest.
@@ -109,7 +113,7 @@ def _run_strips(
     with single_threaded_blas(), cluster.sized_for(shipped and cluster.active_client()):
         write_edges = into.edges(axis) if into else None
         spans = plan.plan_strips(
-            first.shape[axis], row_cells, rows_per_block, first.edges(axis), write_edges
+            first.shape[axis], row_cells, rows_per_block, first.edges(axis), write_edges, light
         )
         if in_order:
             return merge_stream(run_in_order(task, spans, label))

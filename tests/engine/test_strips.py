@@ -125,3 +125,17 @@ def test_settings_nest_and_are_restored():
     with fx.configure(threads=3), fx.configure(progress=False):
         assert engine.current_settings().memory == 3 * 512 * 2**20
     assert engine.current_settings() == before
+
+
+@pytest.mark.parametrize(
+    ("n_genes", "light", "on_caller"),
+    [(20_000, True, True), (20_000, False, False), (200_000, True, False)],
+)
+def test_only_a_small_light_pass_stays_on_the_calling_thread(n_genes, light, on_caller):
+    def thread(span, block):
+        return np.array([threading.get_ident()])
+
+    matrix = engine.as_matrix(np.zeros((n_genes, 12), np.int8))
+    with fx.configure(threads=2):
+        threads = engine.map_genes(thread, matrix, label="", light=light)
+    assert set(threads == threading.get_ident()) == {on_caller}
