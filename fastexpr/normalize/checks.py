@@ -1,6 +1,7 @@
 """Names the cell at fault, once a pass has found its gene or sample."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -33,6 +34,15 @@ def refuse_values(
         f"{method} cannot use the value {values[other]:g} of gene {data.genes.index[gene]!r} in "
         f"sample {data.samples.index[sample]!r}. {way_out}"
     )
+
+
+def genes_with(is_bad: Callable[[Floats], Bools], matrix: engine.Matrix) -> Bools:
+    """Which genes have a value that ``is_bad``."""
+    return engine.map_genes(partial(_any, is_bad), matrix, label="Checking values", light=True)
+
+
+def _any(is_bad: Callable[[Floats], Bools], genes: slice, block: Floats) -> Bools:
+    return np.asarray(is_bad(block).any(axis=1))
 
 
 def refuse_raw_counts(data: Dataset, method: str) -> None:

@@ -1,6 +1,6 @@
 """The first pass of every count method: checks each value and adds up the rows and columns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,21 @@ class CountSummary(NamedTuple):
 def summarise_counts(data: Dataset, method: str) -> CountSummary:
     """Read the counts once. Refuse another scale, a negative or missing count, an empty sample."""
     data.require_scale("counts", method)
-    invalid, summary = engine.map_genes(_summarise, data.matrix, label="Checking counts")
+    found = engine.map_genes(_summarise, data.matrix, label="Checking counts", light=True)
+    return _checked(data, method, *found)
+
+
+def rate_totals(data: Dataset, lengths: engine.Matrix, method: str) -> Floats:
+    """Each sample's sum of counts over their lengths, with the checks of ``summarise_counts``."""
+    data.require_scale("counts", method)
+    found, totals = engine.map_genes(
+        _add_rates, data.matrix, lengths, label="Adding rates", light=True
+    )
+    _checked(data, method, *found)
+    return totals
+
+
+def _checked(data: Dataset, method: str, invalid: Bools, summary: CountSummary) -> CountSummary:
     if invalid.any():
         gene = int(invalid.argmax())
         row = data.matrix.read(slice(gene, gene + 1))[0]
@@ -59,3 +73,10 @@ def refuse_empty_samples(data: Dataset, library_sizes: Floats, among: str = "") 
 def _summarise(genes: slice, block: Floats) -> tuple[Bools, CountSummary]:
     library_sizes, totals, zeros, fractional, invalid = count_totals(block)
     return invalid, CountSummary(engine.Total(library_sizes), totals, zeros, fractional)  # type: ignore[arg-type]
+
+
+def _add_rates(genes: slice, block: Floats, lengths: Floats) -> tuple[Any, engine.Total]:
+    with np.errstate(invalid="ignore"):  # Infinite counts are refused after the pass.
+        per_gene = lengths.shape[1] == 1
+        totals = (1 / lengths[:, 0]) @ block if per_gene else (block / lengths).sum(axis=0)
+    return _summarise(genes, block), engine.Total(totals)

@@ -11,12 +11,12 @@ from fastexpr.dataset import DataLike, Dataset, PathLike, as_dataset
 from fastexpr.errors import InputError
 from fastexpr.limits import require_between
 from fastexpr.normalize.arguments import positive_each
-from fastexpr.normalize.counts import summarise_counts
+from fastexpr.normalize.counts import rate_totals, summarise_counts
 from fastexpr.normalize.offsets import relative_lengths, require_positive_lengths
 from fastexpr.normalize.scaling import Scaling, factors_given, length_adjusted, quantile_factors
 from fastexpr.scale import Scale
 from fastexpr_kernels.jit import Floats
-from fastexpr_kernels.rescale import log2_rows
+from fastexpr_kernels.rescale import divide_rows, log2_rows
 from fastexpr_kernels.selection import row_quantiles
 
 # What the published code of UQ-pgQ2 adds to every count, so that no median is zero.
@@ -112,7 +112,7 @@ def scaled_counts(
     """
     data = _opened(data, store, overwrite)
     relative = relative_lengths(data)
-    work = partial(_divide, factors_given(data, relative, scaling)["size_factor"].to_numpy())
+    work = partial(_divide, factors_given(data, relative, scaling).size_factor)
     return _transformed(length_adjusted(data, relative), work, "linear", store, overwrite)
 
 
@@ -159,8 +159,7 @@ def tpm(
     """
     data = _opened(data, store, overwrite)
     bases = _lengths(data, lengths)
-    summarise_counts(data, "TPM")
-    totals = engine.map_genes(_sum_rates, data.matrix, bases, label="Adding rates")
+    totals = rate_totals(data, bases, "TPM")
     return _transformed(
         data, partial(_divide_rates, totals / 1e6), "linear", store, overwrite, bases
     )
@@ -181,7 +180,8 @@ def uq_pgq2(data: DataLike, *, store: PathLike | None = None, overwrite: bool = 
     data = length_adjusted(data, relative_lengths(data))
     summarise_counts(data, "UQ-pgQ2")
     factors = quantile_factors(data, data.matrix, "upper_quartile", _PGQ2_PRIOR)
-    return _transformed(data, partial(_per_gene_median, factors), "linear", store, overwrite)
+    work = partial(_per_gene_median, factors)
+    return _transformed(data, work, "linear", store, overwrite, light=False)
 
 
 def _opened(data: DataLike, store: PathLike | None, overwrite: bool) -> Dataset:
@@ -196,8 +196,8 @@ def _with_sizes(
     """The counts over any relative lengths, and their effective library sizes."""
     adjusted = length_adjusted(data, relative)
     if library_sizes is None:
-        table = factors_given(data, relative, scaling)
-        return adjusted, (table["library_size"] * table["norm_factor"]).to_numpy()
+        factors = factors_given(data, relative, scaling)
+        return adjusted, factors.library_size * factors.norm_factor
     if scaling != "total":
         raise InputError("Give either library_sizes or a scaling method, not both.")
     sizes = positive_each(data.samples, "sample", library_sizes, "library_sizes")
@@ -225,15 +225,16 @@ def _transformed(
     store: PathLike | None,
     overwrite: bool,
     *others: engine.Matrix,
+    light: bool = True,
 ) -> Dataset:
     def fill(target: engine.Target) -> None:
-        engine.map_genes(work, data.matrix, *others, label="Scaling", into=target)
+        engine.map_genes(work, data.matrix, *others, label="Scaling", into=target, light=light)
 
     return data.derive(fill, scale=scale, store=store, overwrite=overwrite)
 
 
 def _divide(divisors: Floats, genes: slice, block: Floats, out: Floats) -> None:
-    np.divide(block, divisors, out=out)
+    divide_rows(block, np.ones((len(block), 1)), divisors, out)
 
 
 def _log_scale(factors: Floats, offset: float, genes: slice, block: Floats, out: Floats) -> None:
@@ -241,16 +242,10 @@ def _log_scale(factors: Floats, offset: float, genes: slice, block: Floats, out:
     out[...] = block
 
 
-def _sum_rates(genes: slice, block: Floats, lengths: Floats) -> engine.Total:
-    block /= lengths
-    return engine.Total(block.sum(axis=0))
-
-
 def _divide_rates(
     divisors: Floats, genes: slice, block: Floats, lengths: Floats, out: Floats
 ) -> None:
-    block /= lengths
-    np.divide(block, divisors, out=out)
+    divide_rows(block, lengths, divisors, out)
 
 
 def _per_gene_median(factors: Floats, genes: slice, block: Floats, out: Floats) -> None:

@@ -71,7 +71,7 @@ def filter_by_expression(
     """Require the CPM that ``min_count`` reads are in the median library, in a group of samples."""
     rule = FilterRule.of(library_sizes, group_size, min_count, min_total)
     keep, kept_sizes = engine.map_genes(
-        partial(_filter_block, rule), counts, label="Filtering genes"
+        partial(_filter_block, rule), counts, label="Filtering genes", light=True
     )
     return ExpressionFilter(rule.min_cpm, rule.min_samples, rule.min_total, keep, kept_sizes)
 

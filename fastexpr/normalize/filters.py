@@ -73,11 +73,15 @@ def filter_by_variance(
     if top is not None:
         require_whole("top", top, 1, _MOST_GENES)
     require_at_least("min_variance", min_variance, 0)
-    variances = engine.map_genes(_variances, data.matrix, label="Measuring variance")
+    variances = engine.map_genes(_variances, data.matrix, label="Measuring variance", light=True)
     varied = np.flatnonzero(variances > min_variance)
     if not len(varied):
         raise InputError(f"No gene has a variance above {min_variance:g}.")
-    return data.select(genes=np.sort(varied[np.argsort(-variances[varied], kind="stable")[:top]]))
+    if top is not None and top < len(varied):
+        least = np.partition(variances, -top)[-top]
+        varied = np.flatnonzero(variances >= least)
+        varied = np.sort(varied[np.argsort(-variances[varied], kind="stable")[:top]])
+    return data.select(genes=varied)
 
 
 def _variances(genes: slice, block: Floats) -> Floats:

@@ -8,11 +8,9 @@ from fastexpr import engine
 from fastexpr.dataset import DataLike, Dataset, PathLike, as_dataset
 from fastexpr.errors import InputError
 from fastexpr.limits import require_between
-from fastexpr.normalize.checks import refuse_values
+from fastexpr.normalize.checks import genes_with, refuse_values
 from fastexpr_kernels.jit import Bools, Floats
-from fastexpr_kernels.rescale import log2_rows, power_rows
-
-_LARGEST_EXPONENT = 1023
+from fastexpr_kernels.rescale import LARGEST_EXPONENT, log2_rows, power_rows
 
 
 def log2(
@@ -33,10 +31,11 @@ def log2(
     require_between("offset", offset)
 
     def fill(target: engine.Target) -> None:
-        work = partial(_log2, float(offset))
-        invalid = engine.map_genes(work, data.matrix, label="Taking logs", into=target)
-        way_out = "Give an offset that makes every value positive, such as offset=1 for zeros."
-        refuse_values(data, engine.GENES, invalid, lambda x: x + offset <= 0, "log2", way_out)
+        work, is_bad = partial(_log2, float(offset)), partial(_has_no_log, float(offset))
+        if engine.map_genes(work, data.matrix, label="Taking logs", into=target, light=True):
+            way_out = "Give an offset that makes every value positive, such as offset=1 for zeros."
+            invalid = genes_with(is_bad, data.matrix)
+            refuse_values(data, engine.GENES, invalid, is_bad, "log2", way_out)
 
     return data.derive(fill, scale="log2", store=store, overwrite=overwrite)
 
@@ -61,25 +60,29 @@ def unlog(
 
     def fill(target: engine.Target) -> None:
         work = partial(_unlog, float(offset))
-        huge = engine.map_genes(work, data.matrix, label="Unlogging", into=target)
-        way_out = "It is too large to be a log2 value."
-        refuse_values(data, engine.GENES, huge, _overflows, "unlog", way_out)
+        if engine.map_genes(work, data.matrix, label="Unlogging", into=target, light=True):
+            way_out = "It is too large to be a log2 value."
+            huge = genes_with(_overflows, data.matrix)
+            refuse_values(data, engine.GENES, huge, _overflows, "unlog", way_out)
 
     return data.derive(fill, scale="linear", store=store, overwrite=overwrite)
 
 
+def _has_no_log(offset: float, values: Floats) -> Bools:
+    return values + offset <= 0
+
+
 def _overflows(values: Floats) -> Bools:
-    return values > _LARGEST_EXPONENT
+    return values > LARGEST_EXPONENT
 
 
-def _log2(offset: float, genes: slice, block: Floats, out: Floats) -> Bools:
-    invalid = log2_rows(block, np.ones(block.shape[1]), offset)
+def _log2(offset: float, genes: slice, block: Floats, out: Floats) -> engine.Total:
+    n_invalid = log2_rows(block, np.ones(block.shape[1]), offset)
     out[...] = block
-    return invalid
+    return engine.Total(n_invalid)
 
 
-def _unlog(offset: float, genes: slice, block: Floats, out: Floats) -> Bools:
-    huge = np.asarray(_overflows(block).any(axis=1))
-    power_rows(block, offset)
+def _unlog(offset: float, genes: slice, block: Floats, out: Floats) -> engine.Total:
+    n_huge = power_rows(block, offset)
     out[...] = block
-    return huge
+    return engine.Total(n_huge)

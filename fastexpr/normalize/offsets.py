@@ -12,6 +12,7 @@ from fastexpr.dataset import DataLike, Dataset, as_dataset
 from fastexpr.design import Design, DesignLike, prepare
 from fastexpr.engine.matrix import ALL, Axis, Matrix, Positions
 from fastexpr.errors import InputError, require_flag, warn
+from fastexpr.normalize.checks import genes_with
 from fastexpr_kernels.jit import Bools, Floats
 from fastexpr_kernels.nb_size_factors import geometric_means
 
@@ -142,7 +143,7 @@ class _Exponentiated(_Computed):
 
 
 def _require(data: Dataset, matrix: Matrix, is_valid: Callable[..., Bools], rule: str) -> None:
-    invalid = engine.map_genes(partial(_invalid_rows, is_valid), matrix, label="Checking factors")
+    invalid = genes_with(partial(_fails, is_valid), matrix)
     if invalid.any():
         gene = int(invalid.argmax())
         row = matrix.read(slice(gene, gene + 1))[0]
@@ -158,8 +159,8 @@ def _is_positive(values: Floats) -> Bools:
     return (values > 0) & (values < np.inf)
 
 
-def _invalid_rows(is_valid: Callable[..., Bools], genes: slice, block: Floats) -> Bools:
-    return np.logical_not(is_valid(block).all(axis=1))
+def _fails(is_valid: Callable[..., Bools], values: Floats) -> Bools:
+    return ~is_valid(values)
 
 
 def _usual(genes: slice, lengths: Floats) -> Floats:

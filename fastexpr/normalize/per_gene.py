@@ -77,7 +77,7 @@ def winsorize(
     if data.scale == "counts":
         relative = relative_lengths(data)
         matrices += [] if relative is None else [relative]
-        factors = factors_given(data, relative, "tmm")["size_factor"].to_numpy()
+        factors = factors_given(data, relative, "tmm").size_factor
         work = partial(_clip_counts, factors, float(lower), float(upper))
 
     def fill(target: engine.Target) -> None:

@@ -11,6 +11,7 @@ from fastexpr import design, engine
 from fastexpr.dataset import DataLike, Dataset, PathLike, as_dataset
 from fastexpr.errors import InputError, require_choice
 from fastexpr.labels import as_ids
+from fastexpr_kernels.counts import add_columns
 from fastexpr_kernels.jit import Floats, Ints
 
 
@@ -51,18 +52,20 @@ def collapse_replicates(
     require_choice("method", method, ("sum", "mean"))
     if method == "sum":
         data.require_scale("linear", "Adding up replicates")
-    codes, labels = pd.factorize(design.factor(data.samples, by))
-    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
-    starts = np.cumsum(sizes) - sizes
-    agreed = (data.samples.groupby(codes).nunique(dropna=False) == 1).all()
-    samples = data.samples.iloc[order[starts]].loc[:, agreed].drop(columns=by)
-    samples = samples.assign(replicates=sizes).set_axis(as_ids(labels.tolist()).rename(by))
+    codes, labels = design.factor(data.samples, by).factorize()
+    sizes, firsts = np.bincount(codes), np.unique(codes, return_index=True)[1]
+    agreed = {
+        name: column.array[firsts]
+        for name, column in data.samples.items()
+        if name != by and _agrees(column, firsts[codes])
+    }
+    samples = pd.DataFrame(agreed | {"replicates": sizes}, as_ids(labels.tolist()).rename(by))
 
     def fill(
         function: Callable[..., None], matrices: list[engine.Matrix], target: engine.Target
     ) -> None:
-        work = partial(function, order, starts)
-        engine.map_genes(work, *matrices, label="Collapsing replicates", into=target)
+        work = partial(function, codes, sizes)
+        engine.map_genes(work, *matrices, label="Collapsing replicates", into=target, light=True)
 
     whole = method == "sum" and data.matrix.dtype.kind in "iu"
     return data.derive(
@@ -76,27 +79,27 @@ def collapse_replicates(
     )
 
 
-def _add(order: Ints, starts: Ints, block: Floats) -> Floats:
-    with np.errstate(invalid="ignore"):
-        return np.add.reduceat(block.take(order, axis=1), starts, axis=1, dtype=np.float64)
+def _agrees(column: pd.Series, others: Ints) -> bool:
+    """Whether each value equals that at ``others``, where two missing values count as equal."""
+    values = column.array.factorize()[0]
+    return bool((values == values[others]).all())
 
 
-def _sums(order: Ints, starts: Ints, genes: slice, block: Floats, out: Floats) -> None:
-    out[...] = _add(order, starts, block)
+def _sums(codes: Ints, sizes: Ints, genes: slice, block: Floats, out: Floats) -> None:
+    out[...] = add_columns(block, codes, len(sizes))
 
 
-def _means(order: Ints, starts: Ints, genes: slice, block: Floats, out: Floats) -> None:
-    missing = np.isnan(block)
-    block[missing] = 0
-    counts = np.diff(starts, append=len(order)).astype(np.float64)
+def _means(codes: Ints, sizes: Ints, genes: slice, block: Floats, out: Floats) -> None:
+    missing, counts = np.isnan(block), sizes.astype(np.float64)
     if missing.any():
-        counts = counts - _add(order, starts, missing.astype(np.float64))
-    np.divide(_add(order, starts, block), np.where(counts > 0, counts, np.nan), out=out)
+        block[missing] = 0
+        counts = counts - add_columns(missing.astype(np.float64), codes, len(sizes))
+    np.divide(add_columns(block, codes, len(sizes)), np.where(counts > 0, counts, np.nan), out=out)
 
 
 def _mean_lengths(
-    order: Ints, starts: Ints, genes: slice, counts: Floats, lengths: Floats, out: Floats
+    codes: Ints, sizes: Ints, genes: slice, counts: Floats, lengths: Floats, out: Floats
 ) -> None:
-    weighted, totals = _add(order, starts, counts * lengths), _add(order, starts, counts)
-    _means(order, starts, genes, lengths, out)
+    weighted, totals = (add_columns(x, codes, len(sizes)) for x in (counts * lengths, counts))
+    _means(codes, sizes, genes, lengths, out)
     np.divide(weighted, totals, out=out, where=totals > 0)

@@ -1,7 +1,7 @@
 """One number per sample that makes its counts comparable with the others'."""
 
 import copy
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,14 @@ Scaling: TypeAlias = Literal["total", "upper_quartile", "median", "tmm", "ratio"
 SCALINGS: tuple[Scaling, ...] = get_args(Scaling)
 
 _QUANTILES = {"upper_quartile": 0.75, "median": 0.5}
+
+
+class Factors(NamedTuple):
+    """The columns of ``scaling_factors``."""
+
+    library_size: Floats
+    norm_factor: Floats
+    size_factor: Floats
 
 
 def scaling_factors(data: DataLike, method: Scaling = "tmm") -> pd.DataFrame:
@@ -48,10 +56,13 @@ def scaling_factors(data: DataLike, method: Scaling = "tmm") -> pd.DataFrame:
     1         200.0         1.41          2.0
     """
     data = as_dataset(data)
-    return factors_given(data, relative_lengths(data), method)
+    factors = factors_given(data, relative_lengths(data), method)
+    table = pd.DataFrame(factors._asdict(), data.samples.index)
+    table.attrs = {"method": method}
+    return table
 
 
-def factors_given(data: Dataset, relative: Matrix | None, method: Scaling) -> pd.DataFrame:
+def factors_given(data: Dataset, relative: Matrix | None, method: Scaling) -> Factors:
     """``scaling_factors`` for these relative lengths, whatever lengths the data have."""
     require_choice("The scaling method", method, SCALINGS)
     adjusted = length_adjusted(data, relative)
@@ -62,10 +73,7 @@ def factors_given(data: Dataset, relative: Matrix | None, method: Scaling) -> pd
     else:
         sizes = _size_factors(adjusted, summary, method)
     factors = np.ones(len(totals)) if method == "total" else _around_one(sizes / totals)
-    columns = {"library_size": totals, "norm_factor": factors, "size_factor": sizes}
-    table = pd.DataFrame(columns, data.samples.index)
-    table.attrs = {"method": method}
-    return table
+    return Factors(totals, factors, sizes)
 
 
 def length_adjusted(data: Dataset, relative: Matrix | None) -> Dataset:

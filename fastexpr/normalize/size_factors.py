@@ -15,7 +15,7 @@ from fastexpr_kernels.nb_size_factors import geometric_means
 RatioMethod: TypeAlias = Literal["auto", "ratio", "positive"]
 
 _FEW_GENES = 10
-_walk = partial(engine.walk, label="Size factors", block_cells=2**17)
+_walk = partial(engine.walk, label="Size factors")
 
 
 def median_of_ratios(
@@ -47,7 +47,7 @@ def ratio_reference(data: Dataset, summary: CountSummary, method: str) -> tuple[
     complete = summary.zeros == 0
     positive = _uses_positive_counts(method, complete)
     genes = np.flatnonzero(summary.gene_totals > 0 if positive else complete)
-    return genes, _walk(engine.GENES, _references, data.matrix.select(genes)), positive
+    return genes, _walk(engine.GENES, _references, data.matrix.select(genes), light=True), positive
 
 
 def _uses_positive_counts(method: str, complete: Bools) -> bool:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from fastexpr_kernels.jit import Bools, Floats, Ints, inline, vector_kernel
+from fastexpr_kernels.jit import Bools, Floats, Ints, inline, kernel, vector_kernel
+
+_GENES = 4
 
 
 @vector_kernel
@@ -52,3 +54,20 @@ def expressed_genes(
             for sample in range(n_samples):
                 columns[sample] += block[gene, sample]
     return keep, columns
+
+
+@kernel
+def add_columns(block: Floats, groups: Ints, n_groups: int) -> Floats:
+    """Per gene, the sum of the samples in each group, (genes, groups)."""
+    n_genes, n_samples = block.shape
+    sums = np.zeros((n_genes, n_groups))
+    # Across a few genes first, so that no addition has to wait for the one before it.
+    for start in range(0, n_genes - n_genes % _GENES, _GENES):
+        for sample in range(n_samples):
+            group = np.uint64(groups[sample])
+            for gene in range(_GENES):
+                sums[np.uint64(start + gene), group] += block[np.uint64(start + gene), sample]
+    for gene in range(n_genes - n_genes % _GENES, n_genes):
+        for sample in range(n_samples):
+            sums[gene, groups[sample]] += block[gene, sample]
+    return sums
