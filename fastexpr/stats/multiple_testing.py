@@ -34,21 +34,15 @@ def adjust(p_values: ArrayLike, method: Adjustment | str = "bh") -> Any:
     method = str(method).lower()
     require_choice("method", method, get_args(Adjustment))
     values = checked_p_values(p_values)
-    present = ~np.isnan(values)
-    values[present] = np.minimum(_adjusted(values[present], method), 1.0)
-    if isinstance(p_values, pd.Series):
-        return pd.Series(values, p_values.index, name=p_values.name)
-    if isinstance(p_values, pd.DataFrame):
-        return pd.DataFrame(values, p_values.index, p_values.columns)
-    return values
+    return labelled_like(p_values, adjusted(values, *rising(values), method))
 
 
 def checked_p_values(p_values: ArrayLike) -> NDArray[np.float64]:
-    """A copy as an array, refused unless every value is NaN or a probability."""
+    """A contiguous array, refused unless every value is NaN or a probability."""
     try:
         if isinstance(p_values, pd.Series | pd.DataFrame):
             p_values = p_values.to_numpy(np.float64, na_value=np.nan)
-        values = np.ma.array(p_values, np.float64, copy=True).filled(np.nan)
+        values = np.require(np.ma.asarray(p_values, np.float64).filled(np.nan), requirements="CAW")
     except (TypeError, ValueError) as error:
         raise InputError("P-values must be numbers, such as table['p_value'].") from error
     if (outside := (values < 0) | (values > 1)).any():
@@ -56,15 +50,40 @@ def checked_p_values(p_values: ArrayLike) -> NDArray[np.float64]:
     return values
 
 
-def _adjusted(p_values: NDArray[np.float64], method: str) -> NDArray[np.float64]:
-    n = len(p_values)
-    if method == "bonferroni":
-        return n * p_values
-    order, ranks = np.argsort(p_values), np.arange(1.0, n + 1)
-    adjusted = np.empty(n)
-    if method == "holm":
-        adjusted[order] = np.maximum.accumulate(ranks[::-1] * p_values[order])
+def rising(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Checked p-values in rising order, without NaN, and their flat positions."""
+    from fastexpr_kernels.adjustments import keys_to_order, sort_keys
+
+    flat, position_bits = values.ravel(), values.size.bit_length()
+    order = sort_keys(flat, position_bits)
+    order.sort()
+    ordered = np.empty(len(order))
+    if keys_to_order(flat, order, position_bits, ordered):
+        return ordered, order
+    again = np.argsort(ordered)
+    return ordered[again], order[again]
+
+
+def adjusted(
+    values: NDArray[np.float64], ordered: NDArray[np.float64], order: NDArray[np.int64], method: str
+) -> NDArray[np.float64]:
+    """Checked p-values, adjusted, given what ``rising`` returns for them."""
+    from fastexpr_kernels.adjustments import step_up
+
+    n, result = len(order), np.full(values.size, np.nan)
+    if method in ("bh", "by"):
+        factor = n * (np.sum(1 / np.arange(1.0, n + 1)) if method == "by" else 1.0)
+        step_up(ordered, order, factor, result)
     else:
-        factor = n * (np.sum(1 / ranks) if method == "by" else 1.0)
-        adjusted[order[::-1]] = np.minimum.accumulate((factor / ranks * p_values[order])[::-1])
-    return adjusted
+        tests = np.arange(n, 0, -1) if method == "holm" else n
+        result[order] = np.maximum.accumulate(tests * ordered).clip(max=1)
+    return result.reshape(values.shape)
+
+
+def labelled_like(given: ArrayLike, values: NDArray[np.float64]) -> Any:
+    """The values, with the labels of a Series or DataFrame that they stand for."""
+    if isinstance(given, pd.Series):
+        return pd.Series(values, given.index, name=given.name)
+    if isinstance(given, pd.DataFrame):
+        return pd.DataFrame(values, given.index, given.columns)
+    return values

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastexpr.errors import InputError, require_choice, warn
-from fastexpr.stats.multiple_testing import adjust, checked_p_values
+from fastexpr.stats.multiple_testing import adjusted, checked_p_values, labelled_like, rising
 
 # Built as R builds it, because p-values from permutations fall exactly on these points.
 _THRESHOLDS = np.minimum(0.05 + 0.05 * np.arange(19), 0.95)
@@ -37,11 +37,13 @@ def q_values(p_values: ArrayLike, *, pi0: float | None = None) -> Any:
     >>> q_values([0.01, 0.04, 0.03], pi0=0.5).tolist()
     [0.015, 0.02, 0.02]
     """
+    values = checked_p_values(p_values)
+    ordered, order = rising(values)
     if pi0 is None:
-        pi0 = null_proportion(p_values)
+        pi0 = _null_proportion(ordered, "smoother")
     elif not (isinstance(pi0, Real) and 0 < pi0 <= 1):
         raise InputError(f"pi0 must be above 0 and at most 1, not {pi0!r}.")
-    return pi0 * adjust(p_values)
+    return labelled_like(p_values, pi0 * adjusted(values, ordered, order, "bh"))
 
 
 def null_proportion(
@@ -60,8 +62,12 @@ def null_proportion(
     0.7
     """
     require_choice("method", method, ("smoother", "bootstrap"))
-    values = checked_p_values(p_values)
-    values = np.sort(values[~np.isnan(values)])
+    values = np.sort(checked_p_values(p_values), axis=None)
+    return _null_proportion(values[: values.searchsorted(np.nan)], method)
+
+
+def _null_proportion(values: NDArray[np.float64], method: str) -> float:
+    """From rising p-values without NaN."""
     if not len(values):
         return 1.0
     shares = (len(values) - values.searchsorted(_THRESHOLDS)) / len(values)

@@ -4,6 +4,7 @@ import pytest
 from statsmodels.stats.multitest import multipletests
 
 import fastexpr as fx
+from fastexpr.stats.multiple_testing import rising
 from tests.stats.cases import p_value_family, reference
 from tests.support import assert_agrees
 
@@ -17,6 +18,17 @@ def test_adjust_matches_statsmodels(ours, theirs):
     p_values[:3] = p_values[3]
     expected = np.append(multipletests(p_values[:-1], method=theirs)[1], np.nan)
     assert_agrees(fx.stats.adjust(p_values, ours), expected, 1e-14)
+
+
+@pytest.mark.parametrize("crowd", [3, 500])
+def test_p_values_that_differ_only_in_their_last_bits_keep_their_order(crowd):
+    rng = np.random.default_rng(0)
+    close = 1e-5 + np.spacing(1e-5) * rng.permutation(crowd)
+    p_values = np.concatenate([close, rng.random(1000), [-0.0, 0.0, 5e-324, 1.0]])
+    gapped = np.insert(p_values, [0, 7], [np.nan, -np.nan])
+    ordered, order = rising(gapped)
+    assert ordered.tolist() == gapped[order].tolist() == sorted(p_values)
+    assert sorted(order) == np.flatnonzero(~np.isnan(gapped)).tolist()
 
 
 def test_q_values_match_qvalue():
