@@ -10,10 +10,12 @@ import math
 import numpy as np
 
 from fastexpr_kernels.jit import Floats, Ints, inline, kernel, vector_kernel
+from fastexpr_kernels.simd import WINDOW, count_window
 
 #: Columns of the results of ``rank_sums`` and ``signed_ranks``.
 FIRST, SECOND, STATISTIC, TIES, MEDIAN = 0, 1, 2, 3, 4
 _LANES = 128
+_LOW_HALF = 2**32 - 1
 
 
 @inline
@@ -30,8 +32,9 @@ def _median(block: Floats, gene: int, count: int) -> float:
 
 
 @inline
-def _merge(first: Floats, m: int, second: Floats, n: int, merged: Floats, taken: Ints) -> None:
+def _merge(first: Floats, second: Floats, merged: Floats, taken: Ints) -> None:
     """Merge sorted values. ``taken[k]`` of the first k + 1 come from ``first``."""
+    m, n = len(first), len(second)
     i = j = 0
     while i < m and j < n:
         a, b = first[np.uint64(i)], second[np.uint64(j)]
@@ -47,14 +50,54 @@ def _merge(first: Floats, m: int, second: Floats, n: int, merged: Floats, taken:
 
 
 @inline
-def _rank_sum(merged: Floats, taken: Ints, count: int) -> tuple[float, float]:
-    """The sum of the ranks of the first group, and the ties."""
-    repeats = running = 0
-    for position in range(count - 1):
-        repeats += merged[position] == merged[position + 1]
-        running += taken[position]
-    if not repeats:
-        return (float(count * taken[count - 1] - running) if count else 0.0), 0.0
+def _repeats(values: Floats) -> int:
+    count = 0
+    for i in range(len(values) - 1):
+        count += values[i] == values[np.uint64(i + 1)]
+    return count
+
+
+@inline
+def _count_pairs(first: Floats, second: Floats, padded: Floats) -> tuple[int, int]:
+    """In how many pairs of strictly rising values the second's is lower, and in how many equal.
+
+    This is a merge that moves a window at a time, and compares two windows in full.
+    """
+    m, n = len(first), len(second)
+    offset = m + WINDOW
+    for i in range(m):
+        padded[i] = first[i]
+    for j in range(n):
+        padded[np.uint64(offset + j)] = second[j]
+    for i in range(WINDOW):
+        padded[np.uint64(m + i)] = padded[np.uint64(offset + n + i)] = math.nan
+    i = j = below = equal = 0
+    while i < m and j < n:
+        counts = 0
+        for pivot in range(WINDOW):
+            counts += count_window(padded, offset + j, padded[np.uint64(i + pivot)])
+        i_stop, j_stop = min(i + WINDOW, m), min(j + WINDOW, n)
+        passed = np.int64(second[np.uint64(j_stop - 1)] < first[np.uint64(i_stop - 1)])
+        below += (counts & _LOW_HALF) + passed * (j_stop - j) * (m - i_stop)
+        equal += counts >> 32
+        i, j = i + WINDOW * (1 - passed), j + WINDOW * passed
+    return below, equal
+
+
+@inline
+def _scratch(width: int) -> tuple[Floats, Ints]:
+    return np.empty(width + 2 * WINDOW), np.empty(width, np.int64)
+
+
+@inline
+def _rank_sum(first: Floats, second: Floats, merged: Floats, taken: Ints) -> tuple[float, float]:
+    """The sum of the ranks of the first of two groups without NaN, and the ties."""
+    if not _repeats(first) and not _repeats(second):
+        below, equal = _count_pairs(first, second, merged)
+        if not equal:
+            return below + 0.5 * len(first) * (len(first) + 1), 0.0
+    _merge(first, second, merged, taken)
+    count = len(first) + len(second)
     doubled, ties, start, before = 0, 0.0, 0, 0
     for stop in range(1, count + 1):
         if stop == count or merged[stop] != merged[stop - 1]:
@@ -68,12 +111,10 @@ def _rank_sum(merged: Floats, taken: Ints, count: int) -> tuple[float, float]:
 def rank_sums(first: Floats, second: Floats) -> Floats:
     """Per gene: the two groups' sizes, the first's Mann-Whitney U, ties, difference of medians."""
     results = np.empty((len(first), 5))
-    width = first.shape[1] + second.shape[1]
-    merged, taken = np.empty(width), np.empty(width, np.int64)
+    merged, taken = _scratch(first.shape[1] + second.shape[1])
     for gene in range(len(first)):
         m, n = _present(first, gene), _present(second, gene)
-        _merge(first[gene], m, second[gene], n, merged, taken)
-        rank_sum, results[gene, TIES] = _rank_sum(merged, taken, m + n)
+        rank_sum, results[gene, TIES] = _rank_sum(first[gene, :m], second[gene, :n], merged, taken)
         results[gene, FIRST], results[gene, SECOND] = m, n
         results[gene, STATISTIC] = rank_sum - 0.5 * m * (m + 1)
         results[gene, MEDIAN] = _median(first, gene, m) - _median(second, gene, n)
@@ -153,7 +194,7 @@ def signed_ranks(differences: Floats, most_exact: int) -> tuple[Floats, Floats]:
     """
     n_genes, width = differences.shape
     results, tails = np.empty((n_genes, 5)), np.full((n_genes, 2), math.nan)
-    merged, taken, sizes = np.empty(width), np.empty(width, np.int64), np.empty(width)
+    (merged, taken), sizes = _scratch(width), np.empty(width)
     for gene in range(n_genes):
         row, count = differences[gene], _present(differences, gene)
         n_negative = n_positive = 0
@@ -162,13 +203,14 @@ def signed_ranks(differences: Floats, most_exact: int) -> tuple[Floats, Floats]:
             n_positive += row[position] > 0.0
         for position in range(n_negative):
             sizes[position] = -row[n_negative - 1 - position]
-        _merge(row[count - n_positive :], n_positive, sizes, n_negative, merged, taken)
+        positive, negative = row[count - n_positive : count], sizes[:n_negative]
         n = n_positive + n_negative
-        rank_sum, ties = _rank_sum(merged, taken, n)
+        rank_sum, ties = _rank_sum(positive, negative, merged, taken)
         results[gene, FIRST], results[gene, SECOND] = n, count - n
         results[gene, STATISTIC], results[gene, TIES] = rank_sum, ties
         results[gene, MEDIAN] = _median(differences, gene, count)
         if count <= most_exact and (ties > 0.0 or n < count):
+            _merge(positive, negative, merged, taken)
             tails[gene, 0], tails[gene, 1] = _tied_tails(merged[:n], rank_sum)
     return results, tails
 
