@@ -42,7 +42,7 @@ def describe(data: DataLike, by: str | None = None) -> pd.DataFrame:
     0      1.0  2.0
     """
     data = as_dataset(data)
-    everything = Groups.of(np.arange(data.shape[1])), pd.Index(["all"])
+    everything = Groups.of(np.arange(data.shape[1])), None
     groups, levels = everything if by is None else by_levels(data, by)
     counts, means, sds = _summarise(data, groups)
     statistics = {
@@ -52,12 +52,14 @@ def describe(data: DataLike, by: str | None = None) -> pd.DataFrame:
         "sem": sds / np.sqrt(counts),
         "cv": sds / np.where(means == 0, np.nan, means),
     }
-    parts = {
-        name: pd.DataFrame(values, data.genes.index, levels, copy=False)
-        for name, values in statistics.items()
-    }
-    table = pd.concat(parts, axis=1, names=[None, by])
-    return table.droplevel(1, axis=1) if by is None else table
+    rows = dict(enumerate(row for values in statistics.values() for row in values))
+    table, names = pd.DataFrame(rows, data.genes.index.view(), copy=False), list(statistics)
+    table.columns = (
+        pd.Index(names)
+        if by is None
+        else pd.MultiIndex.from_product([names, levels], names=[None, by])
+    )
+    return table
 
 
 def fold_change(
@@ -109,15 +111,16 @@ def fold_change(
     _require_ratio_scale(data, pseudocount)
     counts, means, sds = _summarise(data, layout.samples)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        mean = np.nansum(counts * means, axis=1) / counts.sum(axis=1)
+        mean = np.where(counts > 0, counts * means, 0).sum(axis=0) / counts.sum(axis=0)
         logs, errors = means, sds / np.sqrt(counts)
-        effect = means[:, 0] - means[:, 1]
+        effect = means[0] - means[1]
         if data.scale == "linear":
             means = means + pseudocount
             logs, errors = np.log2(means), errors / (np.log(2) * means)
             # The log of the ratio, so that an exact doubling reaches a cut-off of two.
-            effect = np.where((means < 0).any(axis=1), np.nan, np.log2(means[:, 0] / means[:, 1]))
-        ratio, intensity = np.exp2(effect), logs.mean(axis=1)
+            effect = np.where((means < 0).any(axis=0), np.nan, np.log2(means[0] / means[1]))
+        ratio, se = np.exp2(effect), np.sqrt(np.square(errors).sum(axis=0))
+        intensity = logs.mean(axis=0)
     if method == "fixed":
         centre, reach = np.zeros(len(effect)), np.log2(cutoff)
     else:
@@ -126,14 +129,14 @@ def fold_change(
     columns = {
         "mean": mean,
         "effect": effect,
-        "se": np.where(np.isfinite(effect), np.hypot(*errors.T), np.nan),
+        "se": np.where(np.isfinite(effect), se, np.nan),
         "fold_change": ratio,
         "lower": centre - reach,
         "upper": centre + reach,
         "changed": (np.abs(effect - centre) >= reach * (1 - 1e-12)) & (effect != centre),
     }
     status = {
-        TOO_FEW: (counts == 0).any(axis=1),
+        TOO_FEW: (counts == 0).any(axis=0),
         "mean not positive": np.isnan(effect),
         "zero in one group": np.isinf(effect),
     }
@@ -161,11 +164,11 @@ def _require_ratio_scale(data: Dataset, pseudocount: float) -> None:
 
 
 def _summarise(data: Dataset, groups: Groups) -> tuple[Floats, Floats, Floats]:
-    """Counts, means and standard deviations, each (genes, groups)."""
+    """Counts, means and standard deviations, each (groups, genes)."""
     work = partial(_moments, groups)
     origins, moments = map_moments(work, data.matrix, label="Summarising")
-    counts, means, squares = np.moveaxis(moments, 2, 0)
-    means = np.where(counts > 0, origins[:, None] + means, np.nan)
+    counts, means, squares = np.ascontiguousarray(moments.T)
+    means = np.where(counts > 0, origins + means, np.nan)
     return counts, means, np.sqrt(squares / np.where(counts > 1, counts - 1, np.nan))
 
 

@@ -19,6 +19,9 @@ def t_two_sided(statistic: ArrayLike, df: ArrayLike) -> NDArray[np.float64]:
 
 def f_upper(statistic: ArrayLike, df1: ArrayLike, df2: ArrayLike) -> NDArray[np.float64]:
     """P(F >= statistic). ``df2`` may be infinite; NaN gives NaN."""
+    if np.all(np.equal(df1, 1)):  # Then F is the square of t, whose kernel is far quicker.
+        with np.errstate(invalid="ignore"):
+            return t_two_sided(np.sqrt(statistic), df2)
     return on_threads(_f_upper, statistic, df1, df2)
 
 
