@@ -2,11 +2,11 @@
 
 Where X'X fits in the budget, a single-precision copy of it gives vectors that one exact pass
 corrects; very steep spectra need a double-precision one. Elsewhere, block Lanczos iteration takes
-one pass per step. Either way the answer is accepted on its exact residuals, so flat spectra are as
-accurate as any.
+one pass per step, in single precision too. Either way the answer is accepted on its exact
+residuals, so flat spectra are as accurate as any.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -25,9 +25,12 @@ from fastexpr_kernels.layout import as_block
 
 #: The angle by which an accepted vector may miss the true one.
 TOLERANCE = 1e-8
-_MOST_CORRECTIONS, _CORRECTION_TOLERANCE, _LOADING_SLACK = 3, 1e-3, 5000
-_ROUNDING = 1e-14
-_SPARE_VECTORS = 8
+_MOST_CORRECTIONS, _CORRECTION_TOLERANCE, _LOADING_SLACK = 3, 1e-3, 500
+# The error of a product, as a share of the largest eigenvalue.
+_ROUNDING, _SINGLE_ROUNDING = 1e-14, 3e-6
+_SINGLE_RANGE = 1e-20, 1e30
+# Multiplying by this many vectors in single precision takes about as long as reading a store.
+_SPARE_VECTORS, _WIDE_BLOCK = 8, 80
 _DOUBLE_PRECISION_SIDE = 128
 _PANEL_ROWS, _MOST_BLOCKS = 512, 16
 _MOST_STEPS, _MOST_GRADIENTS = 1000, 100
@@ -57,7 +60,40 @@ class Rows:
         """X'XV, XV, and what ``prepare`` returned."""
         work = partial(_block_products, self.prepare, vectors)
         rows = 4 * vectors.shape[1]  # Each block gives a result of the size of V.
-        return engine.walk(self.axis, work, self.matrix, label="Components", min_rows=rows)
+        found = engine.walk(self.axis, work, self.matrix, label="Components", min_rows=rows)
+        return found[0].T, found[1], found[2]
+
+    def exact_products(self, vectors: Floats) -> Floats:
+        return self.products(vectors)[0]
+
+    def rough_products(self, vectors: Floats) -> Floats:
+        """X'XV in single precision."""
+        work = partial(_panel_products, vectors.astype(np.float32))
+        return _sum_over_panels(self, work, np.dtype(np.float32), 8 * vectors.size).T
+
+
+@dataclass(frozen=True)
+class _Panels:
+    """Some strips of X in runs of rows, tall enough for BLAS, each prepared in small blocks."""
+
+    rows: Rows
+    strips: list[slice]
+    dtype: np.dtype[Any]
+    height: int
+    step: int
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        matrix, panel = self.rows.matrix, np.empty((self.height, self.rows.width), self.dtype)
+        for span in self.strips:
+            strip = matrix.read(span) if self.rows.axis == 0 else matrix.read(samples=span).T
+            for filled in plan.split(span, self.height):
+                stop_if_cancelled()
+                for part in plan.split(filled, self.step):
+                    block = as_block(strip[part.start - span.start : part.stop - span.start])
+                    self.rows.prepare(part, block)
+                    panel[part.start - filled.start : part.stop - filled.start] = block
+                yield panel[: filled.stop - filled.start]
+            del strip  # Before the next is read.
 
 
 class Eigenvectors(NamedTuple):
@@ -85,23 +121,54 @@ class _Ritz(NamedTuple):
         vectors = basis @ rotation[:, :size]
         return cls(values, rotation, vectors, images @ rotation[:, :size] - vectors * values)
 
-    def converged(self, wanted: int, tolerance: float) -> bool:
-        allowed = tolerance * (self.values - self.values[-1]) + _ROUNDING * self.values[0]
-        return bool((np.linalg.norm(self.residuals, axis=0) <= allowed)[:wanted].all())
+    def misses(self, wanted: int) -> Floats:
+        return np.linalg.norm(self.residuals[:, :wanted], axis=0)
+
+    def allowed(self, wanted: int, tolerance: float) -> Floats:
+        return tolerance * (self.values[:wanted] - self.values[-1]) + _ROUNDING * self.values[0]
+
+    def polished(self, wanted: int, allowed: Floats) -> tuple[Floats, Floats]:
+        """The vectors and their misses after a step of power iteration, where that helps.
+
+        The step needs no pass. It shrinks an error by the ratio of the eigenvalues that the space
+        lacks to the vector's own, so it finishes components that stand well clear of the noise.
+        """
+        values, misses = self.values[:wanted], self.misses(wanted)
+        lacking = 2 * (abs(self.values[-1]) + self.misses(len(self.values)).max())
+        helps = (misses > allowed) & (values > lacking)
+        steps = self.residuals[:, :wanted] / np.where(helps, values, np.inf)
+        steps -= self.vectors @ (self.vectors.T @ steps)
+        misses[helps] *= lacking / values[helps]
+        return self.vectors[:, :wanted] + steps, misses
 
 
 def leading_eigenvectors(rows: Rows, wanted: int, tolerance: float = TOLERANCE) -> Eigenvectors:
     """The first ``wanted`` eigenvectors of X'X."""
+    import_module("scipy.linalg")  # Its BLAS can only be limited once it is loaded.
+    with engine.single_threaded_blas():
+        return _by_the_cheapest_route(rows, wanted, tolerance)
+
+
+def _by_the_cheapest_route(rows: Rows, wanted: int, tolerance: float) -> Eigenvectors:
     size, settings = min(wanted + _SPARE_VECTORS, rows.width), engine.current_settings()
-    start = _random_vectors(rows.width, min(size + 2 * _SPARE_VECTORS, rows.width))
+    wide = min(_WIDE_BLOCK, _affordable_vectors(rows.width) // 4)
+    start = _random_vectors(rows.width, min(max(size + 2 * _SPARE_VECTORS, wide), rows.width))
     for dtype in map(np.dtype, "d" if rows.width <= _DOUBLE_PRECISION_SIDE else "fd"):
-        if dtype.itemsize * rows.width**2 * settings.threads > settings.memory // 2:
+        if (gram_bytes := dtype.itemsize * rows.width**2) * settings.threads > settings.memory // 2:
             break
-        found, start = _from_gram(rows, _gram(rows, dtype), size, wanted, tolerance)
+        gram = _sum_over_panels(rows, _gram, dtype, gram_bytes)
+        found, start = _from_gram(rows, gram, size, wanted, tolerance)
         if found is not None:
             return found
-    vectors = _lanczos(rows, start, wanted, tolerance)[:, :wanted]
-    return Eigenvectors(vectors, *rows.times(vectors))
+        del gram
+    for rough in True, False:
+        found, start = _lanczos(rows, start, wanted, tolerance, rough)
+        if found is not None:
+            return found
+    raise InputError(
+        "The components did not converge, because too many explain nearly the same variance. "
+        "Ask for fewer, or allow more memory with fx.configure(memory=...)."
+    )
 
 
 def _from_gram(
@@ -112,23 +179,27 @@ def _from_gram(
         raise InputError("The values are too large for principal components: take logarithms.")
     basis = symmetric.largest_eigenvectors(gram, size)
     for _ in range(_MOST_CORRECTIONS):
-        basis = np.linalg.qr(basis)[0]
+        basis = _orthonormal(basis)
         images, projections, details = rows.products(basis)
         ritz = _Ritz.of(basis, images, basis.T @ images, size)
         basis, projections = ritz.vectors, projections @ ritz.rotation[:, :wanted]
-        if not ritz.converged(wanted, tolerance):
+        if (ritz.misses(wanted) > ritz.allowed(wanted, tolerance)).any():
             if (corrected := _correction(gram, ritz, wanted)) is None:
                 break
             step, left = corrected
             basis[:, :wanted] += step
             if not left <= tolerance:
                 continue
-            # The projections miss this step. Loadings can afford that, but scores cannot.
-            slack = _LOADING_SLACK if rows.axis == engine.GENES else 1
-            if np.linalg.norm(step, axis=0).max() > slack * tolerance:
+            if not _is_negligible(rows, step, tolerance):
                 projections = rows.times(basis[:, :wanted])[0]
         return Eigenvectors(basis[:, :wanted], projections, details), basis
     return None, basis
+
+
+def _is_negligible(rows: Rows, step: Floats, tolerance: float) -> bool:
+    """Whether the projections may miss a last step. Loadings can afford more than scores."""
+    slack = _LOADING_SLACK if rows.axis == engine.GENES else 1
+    return bool(np.linalg.norm(step, axis=0).max() <= slack * tolerance)
 
 
 def _block_times(
@@ -142,73 +213,134 @@ def _block_products(
     prepare: Callable[[slice, Floats], Any], vectors: Floats, span: slice, block: Floats
 ) -> tuple[engine.Total, Floats, Any]:
     projections, details = _block_times(prepare, vectors, span, block)
-    return engine.Total(block.T @ projections), projections, details
+    return engine.Total(projections.T @ block), projections, details
 
 
 def _random_vectors(length: int, size: int) -> Floats:
     return np.random.default_rng(0).standard_normal((length, size))
 
 
-def _lanczos(rows: Rows, start: Floats, wanted: int, tolerance: float) -> Floats:
-    """Block Lanczos iteration, which restarts from its best vectors when its space is full."""
-    length, size = start.shape
-    affordable = engine.current_settings().memory // 4 // (16 * length * size)
-    room = min(size * max(3, min(affordable, _MOST_BLOCKS)), length)
-    basis, images = np.empty((2, room, length)).transpose(0, 2, 1)
-    block, used, projected = np.linalg.qr(start)[0], 0, np.zeros((room, room))
+def _affordable_vectors(length: int) -> int:
+    """How many vectors, each with its image, the iteration may keep."""
+    return engine.current_settings().memory // 4 // (16 * length)
+
+
+class _Space:
+    """Orthonormal vectors, and X'X times each."""
+
+    def __init__(self, length: int, size: int) -> None:
+        blocks = max(3, min(_affordable_vectors(length) // size, _MOST_BLOCKS))
+        self.size, self.room, self.used = size, min(size * blocks, length), 0
+        self.basis, self.images = np.empty((2, self.room, length)).transpose(0, 2, 1)
+        self.projected = np.zeros((self.room, self.room))
+
+    def grow(self, directions: Floats, multiply: Callable[[Floats], Floats]) -> None:
+        block, known = directions[:, : self.room - self.used], self.basis[:, : self.used]
+        # Once is not enough where a direction is only rounding error.
+        for _ in range(2 if self.used else 1):
+            block = _orthonormal(block - known @ (known.T @ block))
+        new = slice(self.used, self.used + block.shape[1])
+        self.basis[:, new], self.images[:, new], self.used = block, multiply(block), new.stop
+        self.projected[new, : self.used] = block.T @ self.images[:, : self.used]
+
+    def best(self) -> _Ritz:
+        used = slice(self.used)
+        parts = self.basis[:, used], self.images[:, used], self.projected[used, used]
+        return _Ritz.of(*parts, self.size)
+
+    def restart(self, ritz: _Ritz, exact_images: Floats | None = None) -> None:
+        """Keep the better half, with the images of the first vectors replaced if any are given."""
+        kept = ritz.rotation[:, : self.room // self.size // 2 * self.size or self.size]
+        for columns in (self.basis, self.images):
+            columns[:, : kept.shape[1]] = columns[:, : self.used] @ kept
+        if exact_images is not None:
+            self.images[:, : exact_images.shape[1]] = exact_images
+        self.used = used = kept.shape[1]
+        self.projected[:used, :used] = self.basis[:, :used].T @ self.images[:, :used]
+
+
+def _orthonormal(vectors: Floats) -> Floats:
+    """The Q of a QR factorisation. For many rows, LAPACK's recursive one is much the quickest."""
+    from scipy.linalg.lapack import dgemqrt, dgeqrt
+
+    reflectors, factors, _ = dgeqrt(vectors.shape[1], vectors)
+    return dgemqrt(reflectors, factors, np.eye(*vectors.shape, order="F"), overwrite_c=True)[0]
+
+
+def _lanczos(
+    rows: Rows, start: Floats, wanted: int, tolerance: float, rough: bool
+) -> tuple[Eigenvectors | None, Floats]:
+    """The answer, if block Lanczos iteration gets there, and the best vectors so far.
+
+    With ``rough`` products it pauses at their rounding error, to multiply the wanted vectors
+    exactly. The rough ones then only add small corrections, and their error shrinks with those.
+    """
+    space, multiply = _Space(*start.shape), rows.rough_products if rough else rows.exact_products
+    exact, n_exact_passes = Eigenvectors(start[:, :0], start[:0, :0], None), 0
+    with np.errstate(invalid="ignore"):
+        space.grow(start, multiply)
+    if rough and not _SINGLE_RANGE[0] < np.abs(space.projected).max() < _SINGLE_RANGE[1]:
+        return None, start
     for _ in range(_MOST_STEPS):
-        new, used = slice(used, used + block.shape[1]), used + block.shape[1]
-        basis[:, new], images[:, new] = block, rows.products(block)[0]
-        projected[new, :used] = images[:, new].T @ basis[:, :used]
-        ritz = _Ritz.of(basis[:, :used], images[:, :used], projected[:used, :used], size)
-        if used == length or ritz.converged(wanted, tolerance):
-            return ritz.vectors
-        if used == room:
-            kept = ritz.rotation[:, : room // size // 2 * size or size]
-            for columns in (basis, images):
-                columns[:, : kept.shape[1]] = columns @ kept
-            used = kept.shape[1]
-            projected[:used, :used] = basis[:, :used].T @ images[:, :used]
-        block = ritz.residuals[:, : room - used]
-        for _ in range(2):  # Once is not enough where a residual is only rounding error.
-            block = np.linalg.qr(block - basis[:, :used] @ (basis[:, :used].T @ block))[0]
-    raise InputError(
-        "The components did not converge, because too many explain nearly the same variance. "
-        "Ask for fewer, or allow more memory with fx.configure(memory=...)."
-    )
+        ritz, complete = space.best(), space.used == rows.width
+        allowed, noise = ritz.allowed(wanted, tolerance), rough * _SINGLE_ROUNDING * ritz.values[0]
+        vectors, misses = ritz.polished(wanted, allowed)
+        shares = exact.vectors.T @ vectors
+        step = vectors - exact.vectors @ shares
+        doubts = noise * np.linalg.norm(step, axis=0)
+        if not complete and ((misses > allowed) & (ritz.misses(wanted) > doubts)).any():
+            if space.used == space.room:
+                space.restart(ritz)
+            space.grow(ritz.residuals, multiply)
+        elif (doubts <= allowed).all():
+            if n_exact_passes and _is_negligible(rows, step, tolerance):
+                return Eigenvectors(vectors, exact.projections @ shares, exact.details), vectors
+            return Eigenvectors(vectors, *rows.times(vectors)), vectors
+        else:
+            too_steep = 100 * noise > ritz.values[wanted - 1] - ritz.values[-1]
+            if complete or too_steep or n_exact_passes == _MOST_CORRECTIONS:
+                break
+            vectors = ritz.vectors[:, :wanted]
+            images, *rest = rows.products(vectors)
+            exact, n_exact_passes = Eigenvectors(vectors, *rest), n_exact_passes + 1
+            space.restart(ritz, images)
+    return None, ritz.vectors
 
 
-def _gram(rows: Rows, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """The lower triangle of X'X. Each thread adds to a single copy, so that memory is bounded."""
+def _sum_over_panels(
+    rows: Rows, add_up: Callable[[_Panels], NDArray[Any]], dtype: np.dtype[Any], result_bytes: int
+) -> NDArray[Any]:
+    """The sum of ``add_up`` over each thread's share of X, so that few results are held."""
     matrix, axis, threads = rows.matrix, rows.axis, engine.parallelism(rows.matrix)
-    # A cluster may have more threads than there is room for their copies here.
-    room = engine.current_settings().memory // 2 // (dtype.itemsize * rows.width**2)
-    threads = max(1, min(threads, room))
+    # A cluster may have more threads than there is room for their results here.
+    threads = max(1, min(threads, engine.current_settings().memory // 2 // result_bytes))
     step = plan.block_rows(rows.width, plan.BLOCK_CELLS // 4, 8)
+    height = max(step, min(_PANEL_ROWS, plan.strip_cells() // rows.width))
     strips = plan.plan_strips(matrix.shape[axis], rows.width, step, matrix.edges(axis), None)
-    shares = [strips[thread::threads] for thread in range(min(threads, len(strips)))]
-    add_up = partial(_add_up, rows, dtype, step)
-    import_module("scipy.linalg")  # Its BLAS can only be limited once it is loaded.
-    with engine.single_threaded_blas():
-        gram, *others = engine.map_items(add_up, shares, label="Covariances", reads=matrix)
+    shares = [
+        _Panels(rows, strips[thread::threads], dtype, height, step)
+        for thread in range(min(threads, len(strips)))
+    ]
+    total, *others = engine.map_items(add_up, shares, label="Components", reads=matrix)
     for other in others:
-        gram += other
+        total += other
+    return total
+
+
+def _gram(panels: _Panels) -> NDArray[Any]:
+    """The lower triangle of X'X."""
+    gram = np.zeros((panels.rows.width,) * 2, panels.dtype, order="F")
+    for panel in panels:
+        symmetric.add_products(gram, panel)
     return gram
 
 
-def _add_up(rows: Rows, dtype: np.dtype[Any], step: int, strips: list[slice]) -> NDArray[Any]:
-    gram = np.zeros((rows.width, rows.width), dtype, order="F")
-    panel = np.empty((max(step, _PANEL_ROWS), rows.width), dtype)
-    for span in strips:
-        strip = rows.matrix.read(span) if rows.axis == 0 else rows.matrix.read(samples=span).T
-        for filled in plan.split(span, len(panel)):
-            stop_if_cancelled()
-            for part in plan.split(filled, step):
-                block = as_block(strip[part.start - span.start : part.stop - span.start])
-                rows.prepare(part, block)
-                panel[part.start - filled.start : part.stop - filled.start] = block
-            symmetric.add_products(gram, panel[: filled.stop - filled.start])
-    return gram
+def _panel_products(vectors: NDArray[Any], panels: _Panels) -> Floats:
+    total = np.zeros(vectors.shape[::-1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        for panel in panels:
+            total += (panel @ vectors).T @ panel
+    return total
 
 
 def _correction(gram: NDArray[Any], ritz: _Ritz, wanted: int) -> tuple[Floats, float] | None:

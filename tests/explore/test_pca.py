@@ -86,12 +86,11 @@ def test_scaling_top_genes_and_residuals():
 @pytest.mark.parametrize("shape", [(900, 200), (150, 500)])
 def test_order_threads_and_store_do_not_matter(shape, tmp_path):
     values = matrix(*shape, [1])
-    expected = fx.explore.pca(values, 3)
+    assert_is_svd(fx.explore.pca(values, 3), centred(values))
     fx.Dataset(values[::-1, ::-1]).write(tmp_path / "values.zarr")
     with fx.configure(threads=3, memory="4MiB"):
         result = fx.explore.pca(fx.read(tmp_path / "values.zarr"), 3)
-    assert_agrees(result.scores[::-1], expected.scores, 1e-6)
-    assert_agrees(result.loadings[::-1], expected.loadings, 1e-6)
+    assert_is_svd(result, centred(values[::-1, ::-1]))
 
 
 def test_no_square_matrix_beyond_the_budget():
@@ -107,12 +106,26 @@ def test_no_square_matrix_beyond_the_budget():
 
 def test_many_tissues_of_like_strength_take_few_passes(monkeypatch):
     logs = fx.normalize.log_cpm(fx.simulate.tissues(2000, 800, n_donors=45))
-    passes, products = [], eigen.Rows.products
-    monkeypatch.setattr(eigen.Rows, "products", lambda *given: passes.append(1) or products(*given))
+    passes = []
+    for name in "times", "products", "rough_products":
+        method = getattr(eigen.Rows, name)
+        monkeypatch.setattr(eigen.Rows, name, lambda *args, f=method: passes.append(1) or f(*args))
     with fx.configure(threads=4, memory="16MiB"):  # No room for samples x samples.
         result = fx.explore.pca(logs, 20)
-    assert 3 < len(passes) <= 10
+    assert 3 < len(passes) <= 7
     assert_is_svd(result, centred(logs.to_numpy()))
+
+
+@pytest.mark.parametrize("unit", [1, 1e-25, 1e25])
+@pytest.mark.parametrize("strengths", [(), np.linspace(3, 2, 30), (30, 3, 2), (500, 10, 1)])
+def test_iteration_in_single_precision_gives_double_precision(strengths, unit):
+    values = centred(matrix(600, 400, strengths))
+    rows = eigen.Rows(fx.Dataset(values * unit).matrix, fx.engine.GENES, lambda span, block: None)
+    with fx.configure(threads=2, memory="2MiB"):
+        found = eigen.leading_eigenvectors(rows, 3).vectors
+    exact = np.linalg.svd(values, full_matrices=False)[2][:3].T
+    errors = np.linalg.norm(found * np.sign((found * exact).sum(axis=0)) - exact, axis=0)
+    assert errors.max() < 2 * eigen.TOLERANCE
 
 
 @pytest.mark.parametrize("shape", [(50, 6), (400, 200), (200, 400)])
