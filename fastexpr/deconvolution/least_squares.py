@@ -173,9 +173,11 @@ class _NonNegative(_LeastSquares):
     def __init__(self, signature: Floats) -> None:
         super().__init__(signature)
         self.delicate = np.linalg.cond(self.factor) > _DELICATE
+        self.inverse = np.linalg.inv(self.factor).T
 
     def solve(self, targets: Floats) -> Floats:
-        solutions, found = nonnegative_solutions(self.factor, targets, np.empty(0), np.empty(0))
+        unbounded, none = targets @ self.inverse, np.empty(0)
+        solutions, found = nonnegative_solutions(self.factor, targets, unbounded, none, none)
         if self.delicate:
             slopes = (targets - solutions @ self.factor.T) @ self.factor
             flat = slopes > -_FLAT * np.linalg.norm(targets, axis=1, keepdims=True)
@@ -197,11 +199,13 @@ class _SumToOne(_NonNegative):
         coefficients = self.solve(targets) / self.lengths
         totals = coefficients.sum(axis=1)
         bound = totals > 1 if self.at_most else slice(None)
-        coefficients[bound] = self.on_simplex(targets[bound])
+        coefficients[bound] = self.on_simplex(targets[bound], coefficients[bound])
         return self.judge(mixtures, coefficients, totals)
 
-    def on_simplex(self, targets: Floats) -> Floats:
-        solutions, found = nonnegative_solutions(self.factor, targets, self.costs, self.shift)
+    def on_simplex(self, targets: Floats, guesses: Floats) -> Floats:
+        solutions, found = nonnegative_solutions(
+            self.factor, targets, guesses, self.costs, self.shift
+        )
         solutions /= self.lengths
         for sample in np.flatnonzero(~found | self.delicate):
             # With shares that add up to 1, the residual is a mixture of each type's own residual.

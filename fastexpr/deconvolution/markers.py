@@ -171,17 +171,18 @@ def _ranked_markers(
 ) -> list[Ints]:
     """Per type, the genes that are higher in it than in any other, by falling fold change."""
     genes = np.flatnonzero(allowed)
-    order = np.argsort(-profiles.means[genes], axis=1, kind="stable")
-    first, second = order[:, 0], order[:, 1]
-    high, next_high = profiles.means[genes, first], profiles.means[genes, second]
+    means, rows = profiles.means[genes], np.arange(len(genes))
+    first = means.argmax(axis=1)
+    high, means[rows, first] = means[rows, first], -np.inf
+    second = means.argmax(axis=1)
+    next_high = means[rows, second]
     # Without a floor, barely expressed genes would lead, with ratios that are mostly noise.
     floor = np.median(high)
     fold = (high + floor) / (next_high + floor)
     p_values = _welch(profiles, genes, first, second)
     passed = (high >= min_fold * next_high) & (high > next_high) & ~(adjust(p_values) > fdr)
     passed &= high <= np.quantile(high, 1 - skip_top, method="higher")
-    by_fold = np.lexsort((-high, -fold))
-    by_fold = by_fold[passed[by_fold]]
+    by_fold = rows[passed][np.lexsort((-high[passed], -fold[passed]))]
     return [genes[by_fold[first[by_fold] == i]] for i in range(len(profiles.sizes))]
 
 

@@ -14,7 +14,7 @@ from fastexpr.engine import plan, results, scheduler
 from fastexpr.errors import InputError, listing, warn
 from fastexpr.scale import check_scale
 from fastexpr_kernels.jit import Floats, Ints
-from fastexpr_kernels.type_sums import cell_totals, type_sums
+from fastexpr_kernels.type_sums import cell_totals, count_kinds, type_sums
 
 _PER_MILLION, _EVEN_TOTALS = 1e6, 1.5
 _FEWEST_VALUES = 100
@@ -33,6 +33,15 @@ class Profiles(NamedTuple):
     per_million: bool
 
 
+class _Kinds(NamedTuple):
+    """Numbers of values. Large ones, as they were given, are too large to be logs."""
+
+    negative: int
+    positive: int
+    fractional: int
+    large: int
+
+
 class _Strip(NamedTuple):
     """The parts of a CSR array, with the span of genes or cells that its rows are."""
 
@@ -45,15 +54,16 @@ class _Strip(NamedTuple):
 
 def type_profiles(data: Dataset, types: Ints, per_million: bool | None, log1p: bool) -> Profiles:
     """Read the data twice. ``types`` numbers each sample's type from 0, or is -1 to skip it."""
-    survey = _walk(data.matrix, partial(_survey, data.shape[1]), log1p, "Adding up cells")
-    totals, extremes, (n_fractional, n_positive) = survey
+    survey = partial(_survey, data.shape[1], np.exp(LARGEST_LOG) if log1p else LARGEST_LOG)
+    totals, counts = _walk(data.matrix, survey, log1p, "Adding up cells")
+    kinds = _Kinds(*counts)
     if np.isposinf(totals).any() and not log1p:
         culprits = listing(data.samples.index[np.isposinf(totals)])
         raise InputError(f"The reference has infinite values in sample {culprits}. Correct them.")
-    _check_values(data, -extremes[0], extremes[1], n_fractional > 0, n_positive, log1p)
+    _check_values(data, kinds, log1p)
     if per_million is None:
         # Estimated counts are fractional, but their depth still differs between replicates.
-        like_counts = not n_fractional or _uneven(totals, types)
+        like_counts = not kinds.fractional or _uneven(totals, types)
         declared = data.declared_scale
         per_million = log1p or declared == "counts" or (like_counts and declared != "linear")
     if (empty := (totals == 0) & (types >= 0)).any():
@@ -75,22 +85,20 @@ def _uneven(totals: Floats, types: Ints) -> bool:
     return bool((by_type.max() > _EVEN_TOTALS * by_type.min()).any())
 
 
-def _check_values(
-    data: Dataset, least: float, most: float, fractional: bool, n_positive: int, log1p: bool
-) -> None:
+def _check_values(data: Dataset, kinds: _Kinds, log1p: bool) -> None:
     """Judge the scale by all values: a few sparse cells say little about it."""
-    if least < 0:
+    if kinds.negative:
         raise InputError(
             "The reference has negative values, so it is scaled or logged. Give counts or unlogged "
             "values. An AnnData often keeps them in a layer or in raw."
         )
     if log1p:
-        if most > np.exp(LARGEST_LOG):
+        if kinds.large:
             raise InputError(
                 "The reference's values are too large to be logs: leave out log1p=True."
             )
         return
-    evident = fractional and most <= LARGEST_LOG and n_positive >= _FEWEST_VALUES
+    evident = kinds.fractional and not kinds.large and kinds.positive >= _FEWEST_VALUES
     scale = data.declared_scale or ("log2" if evident else "unknown")
     try:
         check_scale(scale, data.declared_scale is not None, "linear", "A signature")
@@ -98,17 +106,11 @@ def _check_values(
         raise InputError(f"{error} {_SCANPY}") from None
 
 
-def _survey(n_cells: int, strip: _Strip) -> tuple[Any, engine.Total, engine.Total]:
+def _survey(n_cells: int, large: float, strip: _Strip) -> tuple[Any, engine.Total]:
     span, pointers, columns, values, by_gene = strip
     length = n_cells if by_gene else span.stop - span.start
-    extremes = [-np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)]
     totals = cell_totals(pointers, columns, values, by_gene, length)
-    counts = [np.count_nonzero(values > np.floor(values)), np.count_nonzero(values > 0)]
-    return (
-        engine.Total(totals) if by_gene else totals,
-        engine.Total(np.array(extremes), np.maximum),
-        engine.Total(np.array(counts)),
-    )
+    return engine.Total(totals) if by_gene else totals, engine.Total(count_kinds(values, large))
 
 
 def _add_up(n_genes: int, n_types: int, types: Ints, factors: Floats, strip: _Strip) -> Any:
@@ -134,8 +136,8 @@ def _walk(matrix: engine.Matrix, work: Callable[[_Strip], Any], log1p: bool, lab
 
 def _dense_block(apply: Callable[..., Any], genes: slice, block: Floats) -> Any:
     n_genes, n_cells = block.shape
-    columns = np.tile(np.arange(n_cells), n_genes)
-    return apply(_Strip(genes, np.arange(n_genes + 1) * n_cells, columns, block.ravel(), True))
+    pointers = np.arange(n_genes + 1) * n_cells
+    return apply(_Strip(genes, pointers, pointers[:0], block.ravel(), True))
 
 
 def _sparse_blocks(apply: Callable[..., Any], matrix: engine.Matrix, span: slice, most: int) -> Any:

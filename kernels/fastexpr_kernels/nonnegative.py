@@ -12,12 +12,13 @@ _ROUNDING = 1e-12
 
 @vector_kernel
 def nonnegative_solutions(
-    factor: Floats, targets: Floats, costs: Floats, shift: Floats
+    factor: Floats, targets: Floats, guesses: Floats, costs: Floats, shift: Floats
 ) -> tuple[Floats, Bools]:
     """For each row t of ``targets``, the x >= 0 that minimises |factor x - t|, and if it was found.
 
     ``factor`` is square, of full rank, with columns of length 1. The method is block principal
-    pivoting (Judice and Pires 1994): every variable on the wrong side changes side at once.
+    pivoting (Judice and Pires 1994): every variable on the wrong side changes side at once. It
+    starts with those free that are positive in the row of ``guesses``, or with all if none is.
 
     Unless ``costs`` is empty, x must also satisfy costs'x = 1. Its Lagrange multiplier moves t
     along ``shift``, which must solve factor' shift = costs.
@@ -35,7 +36,9 @@ def nonnegative_solutions(
     for row in range(n_targets):
         target, x = targets[row], solutions[row]
         tolerance = _TOLERANCE * np.sqrt(dot(target, target, size))
-        free[:] = True
+        best_guess = guesses[row].max()
+        for i in range(size):
+            free[i] = guesses[row, i] > 0 or not best_guess > 0
         fewest_wrong, chances = size + 1, _FULL_EXCHANGES
         for _ in range(10 * size):
             n_free = 0

@@ -1,14 +1,15 @@
 """Sums over the stored values of a CSR strip, whose rows may be genes or cells.
 
-Indices are unsigned, which spares each access the test for a negative one.
+A dense strip, whose rows are genes, has no ``columns``. Indices are unsigned, which spares each
+access the test for a negative one.
 """
 
 import numpy as np
 
-from fastexpr_kernels.jit import Floats, Ints, inline, kernel
+from fastexpr_kernels.jit import Floats, Ints, inline, kernel, vector_kernel
 
 
-@kernel
+@vector_kernel
 def cell_totals(
     pointers: Ints, columns: Ints, values: Floats, rows_are_genes: bool, n_cells: int
 ) -> Floats:
@@ -17,12 +18,30 @@ def cell_totals(
     for row in range(len(pointers) - 1):
         span = slice(pointers[row], pointers[row + 1])
         stored, places = values[span], columns[span]
-        if rows_are_genes:
+        if not rows_are_genes:
+            total = 0.0
             for at in range(len(stored)):
-                totals[np.uint64(places[at])] += 0.0 if np.isnan(stored[at]) else stored[at]
+                total += _or_zero(stored[at])
+            totals[row] = total
+        elif len(columns):
+            for at in range(len(stored)):
+                totals[np.uint64(places[at])] += _or_zero(stored[at])
         else:
-            totals[row] = np.nansum(stored)
+            for at in range(len(stored)):
+                totals[at] += _or_zero(stored[at])
     return totals
+
+
+@kernel
+def count_kinds(values: Floats, large: float) -> Ints:
+    """How many values are negative, positive, fractional, and above ``large``."""
+    negative = positive = fractional = above = 0
+    for at in range(len(values)):
+        negative += values[at] < 0
+        positive += values[at] > 0
+        fractional += values[at] > np.floor(values[at])
+        above += values[at] > large
+    return np.array([negative, positive, fractional, above])
 
 
 @kernel
@@ -47,7 +66,7 @@ def type_sums(
         if rows_are_genes:
             own[:] = 0.0
             for at in range(len(stored)):
-                cell = np.uint64(places[at])
+                cell = np.uint64(places[at] if len(columns) else at)
                 _add(own, np.uint64(max(types[cell] + 1, 0)), stored[at] * factors[cell])
             for kind in range(len(sums)):
                 sums[kind, row, 0] += own[kind + 1, 0]
@@ -56,6 +75,11 @@ def type_sums(
             of_type, factor = sums[types[row]], factors[row]
             for at in range(len(stored)):
                 _add(of_type, np.uint64(places[at]), stored[at] * factor)
+
+
+@inline
+def _or_zero(value: float) -> float:
+    return value if value == value else 0.0
 
 
 @inline
