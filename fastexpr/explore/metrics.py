@@ -31,7 +31,7 @@ SIMILARITIES = (*CORRELATIONS, "mutual_information")
 PRECOMPUTED = "precomputed"
 
 _MOST_BINS = 100
-_PART_CELLS, _MANHATTAN_FEATURES = 2**21, 512
+_PART_CELLS, _CACHED_CELLS, _FEWEST_FEATURES = 2**21, 2**17, 512
 # The share of a sum of squares below which a variance is rounding error.
 _NO_VARIANCE = 1e-13
 _CORNER = slice(0, 32)
@@ -217,31 +217,36 @@ class _Tile:
         self.gaps = bool(pairs.incomplete[rows].any() or pairs.incomplete[columns].any())
 
     def euclidean(self) -> Floats:
-        total, shared = np.zeros(self.shape), self._no_counts()
-        for left, right in self._parts():
+        products, lengths, shared = np.zeros(self.shape), self._no_counts(), self._no_counts()
+        own = [np.zeros(side) for side in self.shape]
+        for left, right in self._parts(_CACHED_CELLS):
             # Any origin gives the same distances, but one amid the items cancels least.
-            origin = _centre(left[:: max(1, len(left) // 16)])
+            origin = _centre(left) if self.gaps else np.full(len(left), 1 / len(left)) @ left
             x = left - origin
             y = x if self.mirror else right - origin
             if self.gaps:
                 common = _Common(x, y)
                 shared += common.counts()
-                lengths = np.add(*common.sums(x * x, y * y))
-            else:
-                lengths = np.add.outer(np.einsum("ij,ij->i", x, x), np.einsum("ij,ij->i", y, y))
-            close = kernels.add_squared_distances(x @ y.T, lengths, self.mirror, total)
-            if len(close[0]):
-                kernels.add_squared_differences(as_block(left), as_block(right), *close, total)
+                lengths += np.add(*common.sums(x * x, y * y))
+            elif not self.mirror:
+                for squares, side in zip(own, (x, y), strict=True):
+                    squares += np.einsum("ij,ij->i", side, side)
+            products += x @ y.T
+        if not self.gaps:
+            lengths = np.add.outer(*([products.diagonal()] * 2 if self.mirror else own))
+        total = np.zeros(self.shape)
+        close = kernels.add_squared_distances(products, lengths, self.mirror, total)
+        for left, right in self._parts(_CACHED_CELLS) if len(close[0]) else ():
+            kernels.add_squared_differences(*self._blocks(left, right), *close, total)
         return np.sqrt(self._scaled_up(total, shared), out=total)
 
     def manhattan(self) -> Floats:
         total, shared = np.zeros(self.shape), self._no_counts()
-        for left, right in self._parts():
-            for part in plan.split(slice(0, left.shape[1]), _MANHATTAN_FEATURES):
-                x, y = as_block(left[:, part]), as_block(right[:, part])
-                kernels.add_absolute_differences(x, y, self.mirror, total)
-                if self.gaps:
-                    shared += _Common(x, y).counts()
+        for left, right in self._parts(_CACHED_CELLS // 4):
+            x, y = self._blocks(left, right)
+            kernels.add_absolute_differences(x, y, self.mirror, total)
+            if self.gaps:
+                shared += _Common(x, y).counts()
         return self._scaled_up(total, shared)
 
     def pearson(self) -> Floats:
@@ -297,9 +302,16 @@ class _Tile:
         left = self.pairs.items.read(self.rows, features)
         return left, left if self.mirror else self.pairs.items.read(self.columns, features)
 
-    def _parts(self) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-        items = self.pairs.items
-        return map(self._whole, bands(items.matrix, items.across, self.depth))
+    def _parts(self, cells: int = _PART_CELLS) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        """Both sides on runs of features, cut down to about ``cells`` once they are read."""
+        items, depth = self.pairs.items, max(_FEWEST_FEATURES, cells // max(self.shape))
+        for left, right in map(self._whole, bands(items.matrix, items.across, self.depth)):
+            for part in plan.split(slice(0, left.shape[1]), depth):
+                yield left[:, part], right[:, part]
+
+    def _blocks(self, left: NDArray[Any], right: NDArray[Any]) -> tuple[Floats, Floats]:
+        x = as_block(left)
+        return x, x if self.mirror else as_block(right)
 
     def _centred_parts(self) -> Iterator[tuple[Floats, Floats]]:
         means = self.pairs.spreads.means[:, None]
@@ -331,6 +343,7 @@ def bands(matrix: engine.Matrix, axis: engine.Axis, most: int) -> list[slice]:
 
 
 def _centre(rows: NDArray[Any]) -> Floats:
+    rows = rows[:: max(1, len(rows) // 16)]
     present = ~np.isnan(rows)
     return rows.sum(axis=0, where=present, dtype=float) / np.maximum(present.sum(axis=0), 1)
 
