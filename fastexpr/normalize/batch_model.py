@@ -1,13 +1,14 @@
 """One linear model of the effects to keep and the effects to remove."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastexpr.design import DesignLike, factor, make_design
-from fastexpr.design.basis import Basis, independent_columns
+from fastexpr.design import Design, DesignLike, factor, make_design
+from fastexpr.design.basis import Basis, independent_columns, make_basis
 from fastexpr.design.columns import get_column, is_number, require_present
 from fastexpr.design.formula import MAX_COLUMNS
 from fastexpr.errors import InputError, listing
@@ -24,7 +25,6 @@ class BatchModel:
     #: (columns, samples).
     columns: Floats
     n_protected: int
-    basis: Basis
     #: Takes a complete gene to its coefficients, (samples, columns).
     solver: Floats
 
@@ -32,7 +32,7 @@ class BatchModel:
     def of(
         cls,
         samples: pd.DataFrame,
-        design: DesignLike | None,
+        design: Design | DesignLike | None,
         batches: dict[str, pd.Categorical],
         covariates: dict[str, Floats],
     ) -> "BatchModel":
@@ -45,15 +45,26 @@ class BatchModel:
         terms += [(name, values[:, None]) for name, values in covariates.items()]
         matrix = np.hstack([values for _, values in terms])
         names = np.array([name for name, values in terms for _ in values.T])
-        _refuse_confounding(matrix, names, n_protected)
+        if len(names) > MAX_COLUMNS:
+            raise InputError(
+                f"The design, batches and covariates have {len(names):,} columns together, and "
+                f"the limit is {MAX_COLUMNS:,}. Merge small batches or drop a term."
+            )
+        q, r = np.linalg.qr(matrix)
+        # The columns of r have the same lengths and angles, and far fewer rows.
+        if not (independent := independent_columns(r)).all():
+            _refuse_confounding(matrix, names, n_protected, int(independent.argmin()))
         if matrix.shape[1] == len(samples):
             raise InputError(
                 f"{listing(dict.fromkeys(names[names != '1']))} together give every sample a value "
                 "of its own, so no variation would be left. Merge small batches or drop a term."
             )
-        joint = make_design(samples, matrix)
-        solver = joint.q @ np.linalg.inv(joint.r).T
-        return cls(np.ascontiguousarray(matrix.T), n_protected, joint.basis, solver)
+        return cls(np.ascontiguousarray(matrix.T), n_protected, q @ np.linalg.inv(r).T)
+
+    @cached_property
+    def basis(self) -> Basis:
+        """For genes with missing values."""
+        return make_basis(self.columns.T)
 
     def fit(self, block: Floats) -> tuple[Floats, Bools]:
         """Coefficients from each gene's finite values, and whether those leave some undetermined.
@@ -140,23 +151,22 @@ def _named_columns(samples: pd.DataFrame, given: Any, argument: str) -> dict[str
     return {name: one_each(samples, "sample", given, argument)}
 
 
-def _protected_terms(samples: pd.DataFrame, design: DesignLike | None) -> list[tuple[str, Floats]]:
+def _protected_terms(
+    samples: pd.DataFrame, design: Design | DesignLike | None
+) -> list[tuple[str, Floats]]:
     """The design's terms, with an intercept if it does not imply one."""
     intercept = np.ones((len(samples), 1))
     if design is None:
         return [("1", intercept)]
-    checked = make_design(samples, design)
+    checked = design if isinstance(design, Design) else make_design(samples, design)
     terms = [(term.name, checked.matrix[:, term.columns]) for term in checked.terms]
     if independent_columns(np.hstack([checked.matrix, intercept]))[-1]:
         terms.insert(0, ("1", intercept))
     return terms
 
 
-def _refuse_confounding(matrix: Floats, names: np.ndarray, n_protected: int) -> None:
-    independent = independent_columns(matrix)
-    if independent.all():
-        return
-    last = int(independent.argmin())
+def _refuse_confounding(matrix: Floats, names: np.ndarray, n_protected: int, last: int) -> None:
+    """Name the columns that determine column ``last``."""
     before = matrix[:, :last] / np.linalg.norm(matrix[:, :last], axis=0)
     shares = np.abs(np.linalg.lstsq(before, matrix[:, last])[0])
     involved = (shares > 1e-6 * shares.max()) & (np.ptp(before, axis=0) > 0)

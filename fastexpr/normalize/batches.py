@@ -76,4 +76,5 @@ def _subtract(model: BatchModel, genes: slice, block: Floats, out: Floats) -> Bo
     coefficients, undetermined = model.fit(block)
     unwanted = slice(model.n_protected, None)
     np.subtract(block, coefficients[:, unwanted] @ model.columns[unwanted], out=out)
-    return undetermined & coefficients.any(axis=1)
+    undetermined[undetermined] = coefficients[undetermined].any(axis=1)
+    return undetermined

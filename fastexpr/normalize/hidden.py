@@ -115,7 +115,7 @@ def ruv(
     values = _log_values(values, sizes)
     found = components.decompose(values, Residuals.of(None, data.shape[1], False), n_factors)
     _require_variance(found)
-    return _result(data, design, sizes, "ruv", found.directions, found.shares)
+    return _result(data, design, checked, sizes, "ruv", found.directions, found.shares)
 
 
 @engine.single_threaded_blas()
@@ -179,17 +179,17 @@ def hidden_factors(
         found = found.first(int(np.sum(p_values <= components.SIGNIFICANCE)))
     _require_variance(found)
     factors = found.directions + residuals.effects.T @ _overlap(found, residuals.df).T
-    return _result(data, design, sizes, "hidden", factors, found.shares)
+    return _result(data, design, checked, sizes, "hidden", factors, found.shares)
 
 
 def _overlap(found: Components, df: int) -> Floats:
     """How much of each of the design's effects belongs to each factor, (factors, effects)."""
     used, n_factors = found.genes.squares > 0, len(found.lengths)
-    loadings, effects = found.loadings[used] * found.lengths, found.genes.coefficients[used]
-    overlap = np.zeros((n_factors, effects.shape[1]))
-    noise = (found.genes.squares[used] - (loadings**2).sum(axis=1)).clip(0) / (df - n_factors)
-    if not n_factors:
+    overlap = np.zeros((n_factors, found.genes.coefficients.shape[1]))
+    if not overlap.size:
         return overlap
+    loadings, effects = found.loadings[used] * found.lengths, found.genes.coefficients[used]
+    noise = (found.genes.squares[used] - (loadings**2).sum(axis=1)).clip(0) / (df - n_factors)
     # Moderated, so that a gene whose variance is small by chance gets no great weight.
     variances = noise + np.median(noise) * 4 / (df - n_factors) + 1e-12 * (loadings**2).mean()
     sds = np.sqrt(variances)
@@ -224,9 +224,10 @@ def _control_genes(data: Dataset, controls: Any) -> np.ndarray:
             raise InputError(f"The gene column {name!r} must be True or False for every gene.")
     if controls is None or not np.size(controls):
         raise InputError("RUV needs control genes. Without any, use fx.normalize.hidden_factors.")
-    numbered = data.select()
-    numbered.genes = pd.DataFrame({"row": np.arange(data.shape[0])}, data.genes.index)
-    return np.unique(numbered.select(genes=controls).genes["row"])
+    rows = pd.DataFrame(np.arange(data.shape[0]), data.genes.index)
+    chosen = np.zeros(data.shape[0], bool)
+    chosen[Dataset(rows, scale="unknown").select(genes=controls).matrix.read()] = True
+    return np.flatnonzero(chosen)
 
 
 def _totals(samples: slice, block: Floats) -> Floats:
@@ -255,7 +256,7 @@ def _names(prefix: str, n_factors: int) -> pd.Index:
 
 
 def _require_free_names(data: Dataset, prefix: str, n_factors: int) -> None:
-    if len(taken := _names(prefix, n_factors).intersection(data.samples.columns)):
+    if taken := [name for name in _names(prefix, n_factors) if name in data.samples]:
         raise InputError(
             f"The sample table already has column {listing(taken)}: rename or drop it."
         )
@@ -271,6 +272,7 @@ def _require_variance(found: Components) -> None:
 def _result(
     data: Dataset,
     design: DesignLike | None,
+    checked: Design | None,
     library_sizes: Floats | None,
     prefix: str,
     values: Floats,
@@ -278,8 +280,8 @@ def _result(
 ) -> UnwantedFactors:
     names = _names(prefix, len(shares))
     values = values / np.sqrt((values**2).sum(axis=0) / (len(values) - 1))
-    BatchModel.of(data.samples, design, {}, dict(zip(names, values.T, strict=True)))
+    BatchModel.of(data.samples, checked, {}, dict(zip(names, values.T, strict=True)))
     factors, extended = pd.DataFrame(values, data.samples.index, names), data.select()
-    extended.samples = data.samples.join(factors)
+    extended.samples[names] = values
     explained = pd.Series(shares, names, name="explained")
     return UnwantedFactors(factors, explained, extended, design, library_sizes)
