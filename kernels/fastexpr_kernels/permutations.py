@@ -9,12 +9,14 @@ import math
 import numpy as np
 
 from fastexpr_kernels.jit import Bools, Floats, Ints, inline, kernel
+from fastexpr_kernels.simd import trailing_zeros
 
 #: How the variance is estimated.
 SIGN_FLIPS, POOLED, UNEQUAL = 0, 1, 2
 ANY_SIZE = -1
 #: Rows of a staircase.
 RELABELLING, RANK, SCORE = 0, 1, 2
+_MASK_BITS = 64
 
 
 @inline
@@ -111,7 +113,7 @@ def max_t_block(
     n_genes, n_relabellings = sums.shape
     reached, scored = np.zeros(n_genes, np.int64), np.zeros(n_genes, np.int64)
     scores, variances = np.empty(n_relabellings), np.empty(n_relabellings)
-    best, rising = np.full(n_relabellings, -math.inf), np.empty(n_relabellings, np.int64)
+    best = np.full(n_relabellings, -math.inf)
     steps, n_steps = np.empty((3, 16 * n_relabellings)), 0
     for gene in weakest_first:
         _fill_statistics(kind, gene, sums, squares, counts, totals, scores, variances)
@@ -126,23 +128,23 @@ def max_t_block(
         reached[gene], scored[gene] = n_reached, n_scored
         if n_steps + n_relabellings > steps.shape[1]:
             steps = np.concatenate((steps, steps), axis=1)
-        n_steps = _add_steps(steps, n_steps, scores, best, ranks[gene], rising)
+        n_steps = _add_steps(steps, n_steps, scores, best, ranks[gene])
     return reached, scored, steps[:, :n_steps].copy()
 
 
 @kernel
-def _add_steps(
-    steps: Floats, n_steps: int, scores: Floats, best: Floats, rank: int, rising: Ints
-) -> int:
-    # Listed without a branch, because where a score rises cannot be predicted.
-    n_rising = 0
-    for b in range(len(scores)):
-        rising[np.uint64(n_rising)] = b
-        n_rising += scores[b] > best[b]
-    for b in rising[:n_rising]:
-        best[b] = scores[b]
-        steps[RELABELLING, n_steps], steps[RANK, n_steps], steps[SCORE, n_steps] = b, rank, best[b]
-        n_steps += 1
+def _add_steps(steps: Floats, n_steps: int, scores: Floats, best: Floats, rank: int) -> int:
+    for start in range(0, len(scores), _MASK_BITS):
+        # Testing a run at once vectorises, and few scores rise.
+        mask = 0
+        for i in range(min(_MASK_BITS, len(scores) - start)):
+            mask |= (scores[np.uint64(start + i)] > best[np.uint64(start + i)]) << i
+        while mask:
+            b = start + trailing_zeros(mask)
+            mask &= mask - 1
+            steps[RELABELLING, n_steps], steps[RANK, n_steps] = b, rank
+            steps[SCORE, n_steps] = best[b] = scores[b]
+            n_steps += 1
     return n_steps
 
 
