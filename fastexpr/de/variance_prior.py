@@ -5,6 +5,7 @@ if robust (Phipson et al. 2016). With unequal df it is fitted by likelihood, as 
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ from fastexpr.errors import InputError
 from fastexpr.stats import adjust
 from fastexpr.stats.distributions import f_upper
 from fastexpr.stats.lowess import adaptive_span, lowess, weighted_lowess
+from fastexpr_kernels.bucket_ranks import average_ranks
 from fastexpr_kernels.jit import Floats
 
 _WINSORISED = np.array([0.05, 0.1])
 _OUTLIER_FDR = 0.3
 _ROBUST_SPAN = 0.4
+_gauss_legendre = cache(special.roots_legendre)
 
 
 @dataclass(frozen=True)
@@ -151,7 +154,7 @@ def _winsorised_log_f(df: float, prior_df: float) -> tuple[float, float]:
     ends = np.log(
         special.chdtri(df, 1 - tails) / df if infinite else special.fdtri(df, prior_df, tails)
     )
-    nodes, weights = special.roots_legendre(128)
+    nodes, weights = _gauss_legendre(128)
     z = ends.mean() + nodes * np.ptp(ends) / 2
     scaled = df * np.exp(z)
     decay = scaled / 2 if infinite else (df + prior_df) / 2 * np.log1p(scaled / prior_df)
@@ -168,8 +171,8 @@ def _df_given_outliers(
     """Each gene's prior df: lower the likelier it is that its variance is an outlier."""
     n = len(ratios)
     log_tails = _log_f_upper(ratios, df, prior_df) if tails is None else tails
-    ordered = np.sort(ratios)
-    ranks = (ordered.searchsorted(ratios, "left") + ordered.searchsorted(ratios, "right") + 1) / 2
+    ranks = ratios.copy()
+    average_ranks(ranks[None])
     ordinary = np.minimum(np.exp(log_tails) * n / (n - ranks + 0.5), 1)
     if ordinary.min() == 1:
         return np.full(n, prior_df)
