@@ -164,13 +164,12 @@ class Dataset:
 
     def to_numpy(self) -> np.ndarray:
         """A copy of the whole matrix in memory, (genes, samples)."""
-        target = engine.ArrayTarget(self.shape, self.matrix.dtype)
-        engine.copy(self.matrix, target, label="Loading")
-        return target.array
+        return self._loaded(engine.GENES)
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of the whole matrix in memory, labelled with the gene and sample ids."""
-        return pd.DataFrame(self.to_numpy(), self.genes.index, self.samples.index, copy=False)
+        values = self._loaded(self.matrix.major_axis)
+        return pd.DataFrame(values, self.genes.index, self.samples.index, copy=False)
 
     def require_scale(self, needed: Scale, method: str) -> None:
         """Refuse, naming the fix, if ``method`` would give wrong answers on this scale."""
@@ -260,6 +259,11 @@ class Dataset:
         columns = listing(self.samples.columns, 10) or "none"
         size = f"{self.shape[0]:,} genes x {self.shape[1]:,} samples"
         return f"<Dataset: {size}, scale {self.scale}, {place}; sample columns: {columns}>"
+
+    def _loaded(self, axis: Axis) -> np.ndarray:
+        target = engine.ArrayTarget(self.shape, self.matrix.dtype, axis)
+        engine.copy(self.matrix, target, label="Loading", axis=axis)
+        return target.array
 
     def _check_ids(self) -> None:
         if self.genes.index.has_duplicates:

@@ -99,8 +99,12 @@ def align_table(
     if index is not None and own is not None and len(own) == length and index.equals(own):
         table.index = own
         return table
-    if ids is not None and index is not None and ids.isin(index).all():
-        return table.iloc[locate(index, ids, kind, f"The {kind} table")].set_axis(ids)
+    if ids is not None and index is not None:
+        rows = index.get_indexer(ids) if index.is_unique else None
+        if rows is None and ids.isin(index).all():
+            rows = locate(index, ids, kind, f"The {kind} table")
+        if rows is not None and (rows >= 0).all():
+            return table.iloc[rows].set_axis(ids)
     keys = [] if ids is None and across is None else _possible_keys(table, index)
     matches = [0 if ids is None else int(ids.isin(key).sum()) for key in keys]
     if ids is not None and length in matches:

@@ -55,3 +55,17 @@ def test_bad_input_names_the_cause(make, message):
 def test_repeated_genes_are_kept_with_a_warning():
     with pytest.warns(fx.FastexprWarning, match="Gene ids repeat: 'g1'"):
         assert fx.Dataset(FRAME.rename({"g3": "g1"})).shape == (4, 3)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("genes", [slice(None), slice(2, 4), np.array([7, 0]), np.arange(9)[::-1]])
+@pytest.mark.parametrize(
+    "samples", [slice(None), slice(1, 3), np.array([5, 2]), np.arange(6)[::-1]]
+)
+def test_any_rows_and_columns_are_read_in_either_memory_order(order, genes, samples):
+    values = np.arange(54).reshape(9, 6).copy(order)
+    data, expected = fx.Dataset(values), values[genes][:, samples]
+    np.testing.assert_array_equal(data.matrix.read(genes, samples), expected)
+    frame = data.select(genes, samples).to_frame()
+    np.testing.assert_array_equal(frame, expected)
+    assert not np.shares_memory(frame.to_numpy(), values)

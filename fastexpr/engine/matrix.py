@@ -27,6 +27,8 @@ class Matrix(ABC):
     on_disk = False
     #: The axis along which ``read_sparse`` reads, if the values are kept sparse.
     sparse_axis: Axis | None = None
+    #: The axis along which strips are whole stretches of memory, where that is known.
+    major_axis: Axis = GENES
 
     @abstractmethod
     def read(self, genes: Positions = ALL, samples: Positions = ALL) -> NDArray[Any]:
@@ -91,17 +93,27 @@ class _ArrayMatrix(Matrix):
         if np.dtype(array.dtype).kind not in "iuf":
             raise InputError(f"The matrix must hold numbers, not {array.dtype}.")
         self.array, self.shape, self.dtype = array, array.shape, np.dtype(array.dtype)
+        if isinstance(array, np.ndarray) and np.isfortran(array):
+            self.major_axis = SAMPLES
 
     def read(self, genes: Positions = ALL, samples: Positions = ALL) -> NDArray[Any]:
-        return self._cut(genes, samples)
+        if self.major_axis == SAMPLES:
+            return _cut(self.array.T, samples, genes).T
+        return _cut(self.array, genes, samples)
 
-    def _cut(self, genes: Positions, samples: Positions) -> Any:
-        if isinstance(genes, slice) or isinstance(samples, slice):
-            return self.array[genes, samples]
-        # Narrow the more selective axis first, so that the intermediate is the smaller one.
-        if len(genes) * self.shape[1] < len(samples) * self.shape[0]:
-            return self.array[genes, :][:, samples]
-        return self.array[:, samples][genes, :]
+
+def _cut(array: Any, rows: Positions, columns: Positions) -> Any:
+    if isinstance(columns, slice):
+        return array[rows, columns]
+    height, width = array.shape
+    n_rows = len(range(height)[rows] if isinstance(rows, slice) else rows)
+    # Narrow the more selective axis first, so that the intermediate is the smaller one.
+    if n_rows * width >= len(columns) * height:
+        return array[rows, columns] if isinstance(rows, slice) else array[:, columns][rows, :]
+    part = array[rows, :]
+    if isinstance(part, np.ndarray):  # Indexing would walk down each column in turn.
+        return part.take(np.arange(width)[columns], axis=1)
+    return part[:, columns]
 
 
 class _SparseMatrix(_ArrayMatrix):
@@ -113,7 +125,7 @@ class _SparseMatrix(_ArrayMatrix):
         return self.array[span, :] if self.sparse_axis == GENES else self.array[:, span].T
 
     def read(self, genes: Positions = ALL, samples: Positions = ALL) -> NDArray[Any]:
-        return self._cut(genes, samples).toarray()
+        return _cut(self.array, genes, samples).toarray()
 
 
 class _ZarrMatrix(_ArrayMatrix):
@@ -137,7 +149,7 @@ class _DaskMatrix(_ArrayMatrix):
         self._is_persisted = bool(distributed and distributed.futures_of(array))
 
     def read(self, genes: Positions = ALL, samples: Positions = ALL) -> NDArray[Any]:
-        part = self._cut(genes, samples)
+        part = _cut(self.array, genes, samples)
         if self._is_persisted:
             return as_matrix(_compute_on_cluster(part)).read()
         # This already runs inside a task, so it must not start more threads.
@@ -164,7 +176,7 @@ class _Selection(Matrix):
         self.parent, self.dtype, self.on_disk = parent, parent.dtype, parent.on_disk
         rows, columns = np.arange(parent.shape[0])[genes], np.arange(parent.shape[1])[samples]
         self.shape = (len(rows), len(columns))
-        self._chosen = (rows, columns)
+        self._chosen, self.major_axis = (rows, columns), parent.major_axis
 
     @property
     def is_whole(self) -> bool:
