@@ -12,6 +12,7 @@ from fastexpr.dataset import DataLike, Dataset, as_dataset
 from fastexpr.design.basis import RANK_TOLERANCE, Basis, make_basis
 from fastexpr.design.columns import is_missing
 from fastexpr.design.formula import MAX_COLUMNS, Evaluated, Formula, Term
+from fastexpr.engine import single_threaded_blas
 from fastexpr.errors import InputError, listing, warn
 from fastexpr.labels import locate, own_ids
 
@@ -101,6 +102,7 @@ def prepare(
     return data, checked
 
 
+@single_threaded_blas()
 def make_design(samples: pd.DataFrame, design: DesignLike) -> Design:
     """Build and check a design for the rows of a sample table.
 
