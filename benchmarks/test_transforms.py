@@ -48,6 +48,11 @@ def leading_factor(values):
     return np.abs(factor / factor.std(ddof=1))
 
 
+def uneven(values):
+    totals = values.sum(axis=0)
+    return values.min() >= 0 and totals.max() > 1.01 * totals.min()
+
+
 def kept(result):
     return result.genes.index.str.removeprefix("gene").astype(int).to_numpy()
 
@@ -109,6 +114,12 @@ JOBS = {
         lambda d: normalize.log2(d.linear, 1),
         "linear",
         python={"numpy": lambda d, _: np.log2(d.linear + 1)},
+    ),
+    "follows_depth": Job(
+        lambda d: normalize.follows_depth(d.linear),
+        "linear",
+        pick=float,
+        python={"numpy": lambda d, _: float(uneven(d.linear.to_numpy()))},
     ),
     "unlog": Job(lambda d: normalize.unlog(d.logs), python={"numpy": lambda d, _: np.exp2(d.logs)}),
     "quantile_target": Job(
