@@ -5,8 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
+import orjson
+from numpy.typing import NDArray
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>"})
 SPACES = " "
@@ -16,6 +19,7 @@ AMBIGUOUS = (
 )
 
 _DELIMITERS = ";,|"
+_PADDING = {'"', *filter(str.isspace, map(chr, range(128)))} - {"\n"}
 _WORD = re.compile(r'"(?:[^"]|"")*"|\S+')
 _GAPS = "' \u202f\u2009\u2019"
 _NUMBER_LIKE = re.compile(
@@ -31,6 +35,9 @@ _NUMBERS = {
 }
 _PLAIN = {mark: str.maketrans(mark, ".", other + _GAPS) for mark, other in ((".", ","), (",", "."))}
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_TWO_POINTS = re.compile(r"\.[^.\n]*\.")
+_JSON_NUMBERS = str.maketrans("", "", "0123456789+-.,eEnul")
+_LONG_CODE = 1e15
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 _HARMLESS = re.compile(r"[-+]+|[-+]\d+(\.\d+)?|[-+]/[-+]")
 
@@ -71,7 +78,17 @@ def split(line: str, delimiter: str) -> list[str]:
     if '"' in line and line.count('"') % 2 == 0:
         with suppress(csv.Error):
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
+
+
+def split_all(content: str, delimiter: str) -> list[Sequence[str]]:
+    """``split`` for each line of some text that ends with a line end."""
+    # Tuples, which the garbage collector soon stops visiting, take half the time of lists.
+    lines = content.split("\n")[:-1]
+    padded = not content.isascii() or any(mark in content for mark in _PADDING - {delimiter})
+    if padded or delimiter == SPACES:
+        return [tuple(split(line, delimiter)) for line in lines]
+    return [tuple(line.split(delimiter)) for line in lines]
 
 
 def with_tabs(line: str) -> str:
@@ -92,6 +109,11 @@ def is_filler(cells: Sequence[str]) -> bool:
     return not any(cells) or (cells[0].startswith(("#", "```")) and not any(cells[1:]))
 
 
+def filled(rows: Sequence[Sequence[str]]) -> list[int]:
+    """The positions of the rows that are no filler."""
+    return [at for at, row in enumerate(rows) if row[0][:1] not in "#`" or not is_filler(row)]
+
+
 def is_missing(cell: str) -> bool:
     """Whether a cell says that there is no value."""
     return cell.lower() in MISSING
@@ -110,8 +132,25 @@ def to_number(cell: str, decimal: str) -> float | None:
     return np.nan if is_missing(cell) else None
 
 
+def plain_numbers(column: Sequence[str]) -> NDArray[Any] | None:
+    """A column as programs write one, all at once. None if any cell needs a closer look."""
+    text = ",".join(["null" if cell in ("", "NA") else cell for cell in column])
+    if text.translate(_JSON_NUMBERS) or ("." in text and not _shows_point(column)):
+        return None
+    try:
+        values = np.array(orjson.loads(f"[{text}]"), float)
+    except orjson.JSONDecodeError:
+        return None
+    if len(values) != len(column) or (abs(values) >= _LONG_CODE).any():
+        return None
+    return values if any(mark in text for mark in ".eEn") else values.astype(np.int64)
+
+
 def find_decimal(cells: Collection[str], delimiter: str) -> str:
     """The decimal mark of some distinct cells, or "" if none has a point or a comma."""
+    joined = "\n".join(cells)
+    if "," not in joined and not _TWO_POINTS.search(joined) and _shows_point(cells):
+        return "."
     marked = [cell for cell in cells if ("." in cell or "," in cell) and is_number(cell)]
     votes = Counter(map(_evident_mark, marked))
     if votes["."] or votes[","]:
@@ -130,6 +169,10 @@ def find_decimal(cells: Collection[str], delimiter: str) -> str:
     raise AmbiguousNumberError(min(marked))
 
 
+def _shows_point(cells: Iterable[str]) -> bool:
+    return any("." in cell and is_number(cell) and _evident_mark(cell) == "." for cell in cells)
+
+
 def _evident_mark(number: str) -> str:
     if _EITHER_MARK.fullmatch(number):
         return ""
@@ -138,8 +181,11 @@ def _evident_mark(number: str) -> str:
     return last if number.count(last) == 1 else ".,".replace(last, "")
 
 
-def defused(labels: Iterable[str]) -> list[str]:
+def defused(labels: Sequence[str]) -> list[str]:
     """Labels with an apostrophe before any that a spreadsheet would run as a formula."""
+    joined = "".join(labels)
+    if not any(start in joined for start in _FORMULA_START):
+        return list(labels)
     return [f"'{label}" if _is_formula(label.lstrip("'")) else label for label in labels]
 
 

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import orjson
 import pandas as pd
+from numpy.typing import NDArray
 
 from fastexpr import engine
 from fastexpr.dataset import Dataset
@@ -25,8 +28,9 @@ _LIBRARIES = {
     ".xlsx": ("openpyxl", "tables"),
     ".h5ad": ("anndata", "anndata"),
 }
-_TEXT_CELLS = 2**18
+_TEXT_CELLS = 2**15
 _STRIP_CELLS = 2**23
+_needs_quotes = re.compile(r'[",;\t\r\n]').search
 
 
 def check_output(
@@ -172,18 +176,22 @@ def _strips(data: Dataset) -> Iterator[pd.DataFrame]:
     for start in range(0, data.shape[0], step):
         span = slice(start, start + step)
         ids = data.genes.index[span]
-        yield pd.DataFrame(data.matrix.read(span), ids, data.samples.index, copy=False)
+        values = np.asarray(data.matrix.read(span), data.matrix.dtype.newbyteorder("="))
+        yield pd.DataFrame(values, ids, data.samples.index, copy=False)
 
 
 def _with_ids(frame: pd.DataFrame, default: str) -> pd.DataFrame:
     """A frame with text for headings, and its index among the columns."""
-    frame = frame.set_axis(pd.Index(list(map(str, frame.columns))), axis=1)
-    index = frame.index
+    frame, index = frame.copy(deep=False), frame.index
+    frame.columns = pd.Index(list(map(str, frame.columns)))
     if index.names == [None] and index.dtype.kind == "i":
         return frame
     names = [default if name is None else str(name) for name in index.names]
     names = [f"{name}_id" if name in frame.columns else name for name in names]
-    return frame.reset_index(names=names, allow_duplicates=True)
+    # With reset_index, pandas 2 would copy the values.
+    for level, name in enumerate(names):
+        frame.insert(level, name, index.get_level_values(level), allow_duplicates=True)
+    return frame
 
 
 def _write_frames(
@@ -232,39 +240,49 @@ def _open(draft: Path) -> IO[str]:
 
 
 def _write_body(file: IO[str], frame: pd.DataFrame, delimiter: str) -> None:
+    if frame.empty:
+        return
     # Neighbouring columns of one type are converted together, which matters for wide matrices.
     dtypes = frame.dtypes.tolist()
     plain = [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes]
     cuts = [i for i in range(1, len(dtypes)) if not plain[i] or dtypes[i] != dtypes[i - 1]]
-    step = max(1, _TEXT_CELLS // max(len(dtypes), 1))
+    runs: list[Any] = [
+        frame.iloc[:, first:stop].to_numpy()
+        if plain[first]
+        else frame.iloc[:, first].reset_index(drop=True)
+        for first, stop in pairwise([0, *cuts, len(dtypes)])
+    ]
+    step = max(1, _TEXT_CELLS // len(dtypes))
     for start in range(0, len(frame), step):
-        runs = []
-        for first, stop in zip([0, *cuts], [*cuts, len(dtypes)], strict=True):
-            run = frame.iloc[start : start + step, first:stop]
-            runs.append(_numbers(run, delimiter) if plain[first] else _text(run.iloc[:, 0]))
-        _write_rows(file, zip(*runs, strict=True), delimiter)
+        parts = [run[start : start + step] for run in runs]
+        texts = [_numbers(part, delimiter) if part.ndim == 2 else _text(part) for part in parts]
+        _write_rows(file, zip(*texts, strict=True), delimiter)
 
 
 def _write_rows(file: IO[str], rows: Iterable[Sequence[str]], delimiter: str) -> None:
-    file.write("".join([delimiter.join(row) + "\n" for row in rows]))
+    file.write("\n".join([*map(delimiter.join, rows), ""]))
 
 
-def _numbers(run: pd.DataFrame, delimiter: str) -> list[str]:
-    """Each row of some numeric columns as text."""
-    rows = repr(run.to_numpy().tolist())[2:-2].replace("nan", "NA").replace("inf", "Inf")
-    return rows.replace("], [", "\n").replace(", ", delimiter).split("\n")
+def _numbers(values: NDArray[Any], delimiter: str) -> list[str]:
+    """Each row of some numeric columns as the shortest text that reads back the same."""
+    # Readers parse to float64, which the short digits of a float32 would not give back.
+    values = np.ascontiguousarray(values, f"{values.dtype.kind}8")
+    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    # JSON has one word for all that is not finite.
+    if len(odd := values[~np.isfinite(values)]):
+        words = np.select([odd > 0, odd < 0], ["Inf", "-Inf"], "NA").tolist()
+        text = text.replace("null", "%s") % tuple(words)
+    return [row[2:] for row in text.replace(",", delimiter).split("]")[:-2]]
 
 
 def _text(values: pd.Series | pd.Index) -> list[str]:
     """Cells that stay one cell, and stay text, in any spreadsheet."""
-    missing = np.asarray(values.isna()).tolist()
-    labels = [
-        "NA" if no else str(value) for value, no in zip(values.tolist(), missing, strict=True)
-    ]
+    labels = list(map(str, values.tolist()))
+    for position in np.flatnonzero(values.isna()).tolist():
+        labels[position] = "NA"
     if values.dtype.kind in "iufb":
         return labels
-    special = re.compile(r'[",;\t\r\n]').search
-    return [
-        '"' + label.replace('"', '""') + '"' if special(label) else label
-        for label in cells.defused(labels)
-    ]
+    labels = cells.defused(labels)
+    if not _needs_quotes("".join(labels)):
+        return labels
+    return ['"' + cell.replace('"', '""') + '"' if _needs_quotes(cell) else cell for cell in labels]

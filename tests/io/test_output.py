@@ -50,6 +50,30 @@ def test_no_cell_of_text_is_a_formula(tmp_path):
     assert not any(row[i].startswith(tuple("=+-@")) for row in rows for i in (0, 3))
 
 
+@pytest.mark.parametrize("dtype", ["<f8", ">f8", "f4", "f2", "i1", ">i4", "i8", "u8"])
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_text_keeps_every_bit(tmp_path, monkeypatch, dtype, suffix):
+    monkeypatch.setattr(output, "_TEXT_CELLS", 1000)
+    values = np.frombuffer(np.random.default_rng(0).bytes(24_000), dtype).reshape(-1, 3).copy()
+    parse = int
+    if values.dtype.kind == "f":
+        values[np.isnan(values)] = np.nan
+        values[:2], parse = [[-np.inf, np.nan, np.inf], [np.inf, 0, -np.inf]], float
+    fx.Dataset(values, scale="unknown").write(path := tmp_path / f"out.{suffix}")
+    lines = path.read_text().replace("NA", "nan").splitlines()[1:]
+    rows = [line.split("," if suffix == "csv" else "\t")[1:] for line in lines]
+    assert repr([list(map(parse, row)) for row in rows]) == repr(values.tolist())
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_writing_leaves_the_table_alone(tmp_path, suffix):
+    table = results().set_index("n", append=True)
+    fx.io.write_table(table, path := tmp_path / f"out.{suffix}")
+    pd.testing.assert_frame_equal(table, results().set_index("n", append=True))
+    back = pd.read_csv(path) if suffix == "csv" else pd.read_parquet(path)
+    assert back.columns.tolist() == ["id", "n", "log2fc", "note", "status"]
+
+
 def test_no_cell_of_a_workbook_is_a_formula(tmp_path):
     openpyxl = pytest.importorskip("openpyxl")
     fx.io.write_table(results(), tmp_path / "out.xlsx")
