@@ -167,31 +167,36 @@ class OnDisk(Matrix):
         return np.array([0, self.shape[axis]]) if self.sparse and axis != self.axis else None
 
     def read(self, genes: Positions = ALL, samples: Positions = ALL) -> NDArray[Any]:
-        wanted = np.arange(self.shape[0])[genes], np.arange(self.shape[1])[samples]
-        along, across = wanted[self.axis], wanted[1 - self.axis]
-        values = np.empty((len(along), len(across)), self.dtype)
-        low, high = (across.min(), across.max() + 1) if values.size else (0, 1)
+        runs = all(isinstance(at, slice) and at.step is None for at in (genes, samples))
         with unreadable(self.location, "AnnData"), _opened(self.location.root) as root:
-            element = root[self.key]
-            step = max(
-                1, _BATCH_CELLS // (self.shape[1 - self.axis] if self.sparse else high - low)
-            )
-            for batch in np.unique(along // step) if values.size else ():
-                places = np.flatnonzero(along // step == batch)
-                start, stop = int(along[places].min()), int(along[places].max()) + 1
-                if self.sparse:
-                    part = self._sparse_rows(element, start, stop)[:, low:high].toarray()
-                else:
-                    part = element[start:stop, int(low) : int(high)]
-                values[places] = part[along[places] - start].take(across - low, axis=1)
+            if runs and not self.sparse:
+                values = root[self.key][samples, genes].T
+            else:
+                values = self._gather(root[self.key], genes, samples)
         self._require_unchanged()
-        return values if self.axis == GENES else values.T
+        return values
 
     def read_sparse(self, span: slice) -> Any:
         with unreadable(self.location, "AnnData"), _opened(self.location.root) as root:
             rows = self._sparse_rows(root[self.key], span.start, span.stop)
         self._require_unchanged()
         return rows
+
+    def _gather(self, element: Any, genes: Positions, samples: Positions) -> NDArray[Any]:
+        wanted = np.arange(self.shape[0])[genes], np.arange(self.shape[1])[samples]
+        along, across = wanted[self.axis], wanted[1 - self.axis]
+        values = np.empty((len(along), len(across)), self.dtype)
+        low, high = (across.min(), across.max() + 1) if values.size else (0, 1)
+        step = max(1, _BATCH_CELLS // (self.shape[1 - self.axis] if self.sparse else high - low))
+        for batch in np.unique(along // step) if values.size else ():
+            places = np.flatnonzero(along // step == batch)
+            start, stop = int(along[places].min()), int(along[places].max()) + 1
+            if self.sparse:
+                part = self._sparse_rows(element, start, stop)[:, low:high].toarray()
+            else:
+                part = element[start:stop, int(low) : int(high)]
+            values[places] = part[along[places] - start].take(across - low, axis=1)
+        return values if self.axis == GENES else values.T
 
     def _require_unchanged(self) -> None:
         if self._version() != self._stamp:

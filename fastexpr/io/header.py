@@ -140,8 +140,10 @@ def _is_word(cell: str) -> bool:
 
 def _holds_words(column: Sequence[str], named_sample: bool) -> bool:
     """Whether a column is text, as opposed to a sample with some bad cells to report."""
+    if named_sample or all(map(cells.is_number, column[: len(column) // 4 + 1])):
+        return False
     words = list(filter(_is_word, column))
-    if named_sample or not words or words[0].startswith("#"):
+    if not words or words[0].startswith("#"):
         return False
     return len(words) >= 0.8 * sum(not cells.is_missing(cell) for cell in column)
 

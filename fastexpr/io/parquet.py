@@ -51,8 +51,12 @@ def write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
         for frame in frames:
             frame = frame.copy(deep=False)
             frame.attrs = {}
-            table = pyarrow.Table.from_pandas(frame, preserve_index=False)
-            writer = writer or stack.enter_context(parquet.ParquetWriter(path, table.schema))
+            table = pyarrow.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+            if writer is None:
+                # Floats seldom repeat, and finding that out takes longer than all the rest.
+                coded = [f.name for f in table.schema if not pyarrow.types.is_floating(f.type)]
+                writer = parquet.ParquetWriter(path, table.schema, use_dictionary=coded)
+                stack.enter_context(writer)
             writer.write_table(table)
 
 
@@ -90,8 +94,13 @@ def _blocks(file: Any, columns: Columns) -> Iterator[Rows]:
         values = np.empty((len(samples), batch.num_rows))
         for row, column in zip(values, samples, strict=True):
             row[:] = batch.column(column).to_numpy(zero_copy_only=False)
-        labels = [
-            ["" if label is None else str(label).strip() for label in batch.column(i).to_pylist()]
-            for i in columns.labels
-        ]
-        yield Rows(labels, narrowed(values).T)
+        labels = [_labels(batch.column(column)) for column in columns.labels]
+        yield Rows(labels, narrowed(values.T))
+
+
+def _labels(column: Any) -> list[str]:
+    from pyarrow import types
+
+    if types.is_string(column.type) or types.is_large_string(column.type):
+        return list(map(str.strip, column.fill_null("").to_numpy(zero_copy_only=False).tolist()))
+    return ["" if label is None else str(label).strip() for label in column.to_pylist()]

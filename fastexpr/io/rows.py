@@ -5,6 +5,7 @@ take longer than the job, and our own, which runs on several threads, for much. 
 decline is read cell by cell, which accepts far more and names the line of what it cannot.
 """
 
+import sys
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,6 +24,8 @@ from fastexpr.io.header import Columns
 from fastexpr.io.text import Block, Text
 
 _BLOCKS_WORTH_COMPILING = 12
+# Enough if Numba has been imported anyway.
+_CHARS_WORTH_A_KERNEL = 2**18
 # One thread decompresses, and it cannot feed more parsers than this.
 _MOST_PARSERS = 4
 
@@ -53,7 +56,9 @@ def report_open_end(text: Text, columns: Columns) -> None:
 def _parsed_blocks(text: Text, columns: Columns, blocks: Iterator[Block]) -> Iterator[Rows]:
     first = list(islice(blocks, _BLOCKS_WORTH_COMPILING))
     if len(first) < _BLOCKS_WORTH_COMPILING:
-        yield from (parse(block, text, columns, compiled=False) for block in first)
+        size = sum(len(block.text) for block in first)
+        compiled = size >= _CHARS_WORTH_A_KERNEL and "numba" in sys.modules
+        yield from (parse(block, text, columns, compiled=compiled) for block in first)
         return
     threads = min(current_settings().threads - 1, _MOST_PARSERS)
     if not threads:
@@ -90,6 +95,8 @@ def parse(block: Block, text: Text, columns: Columns, *, compiled: bool) -> Rows
 
 def narrowed(values: NDArray[Any]) -> NDArray[Any]:
     """Values as int32 or int64 if that changes none of them."""
+    if (values[-1:] != np.rint(values[-1:])).any():
+        return values
     for dtype in (np.int32, np.int64):
         with np.errstate(invalid="ignore"):
             whole = values.astype(dtype)

@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastexpr.engine import map_items
 from fastexpr.engine.matrix import ALL, GENES, Axis, Matrix, Positions
 
 # On disk, a block is cut into runs of columns, so that some can be read without the rest.
@@ -89,10 +90,13 @@ class Spool(Matrix):
     def drain(self) -> NDArray[Any]:
         """The whole matrix. Each block is let go once copied, so it is never held twice."""
         values = np.empty(self._shape, self.dtype)
-        for position in list(self._parts):
+
+        def move(position: int) -> None:
             rows = slice(self._edges[position], self._edges[position + 1])
             values[rows] = self._block(position, 0, self._shape[1])
             del self._parts[position]
+
+        map_items(move, list(self._parts))
         return values if self.axis == GENES else values.T
 
     def _orient(self, axis: Axis) -> None:

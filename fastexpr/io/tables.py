@@ -27,63 +27,71 @@ _NO_LABEL = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>
 def read_cells(text: Text, delimiter: str | None = None) -> pd.DataFrame:
     """A table under its header, with every cell as text and the rows numbered."""
     delimiter = delimiter or peek_rows(text)[0]
-    numbered = read_records(text, delimiter)
-    rows = [row for _, row in numbered]
-    at = _find_header(rows)
+    numbers, rows = _records(text, delimiter)
+    filled = cells.filled(rows)
+    at = _find_header(rows, filled)
     names = cells.trimmed(rows[at])
     names[0] = names[0].removeprefix("#").strip()
-    body = [(n, row) for n, row in numbered[at + 1 :] if not cells.is_filler(row)]
-    body = [(n, row) for n, row in body if not row[0].startswith("#") or len(row) >= len(names)]
-    if not body:
-        raise text.error("there are no rows under the header.", numbered[at][0])
-    if 2 * sum(len(cells.trimmed(row)) == len(names) + 1 for _, row in body) > len(body):
+    below = [i for i in filled if i > at and (len(rows[i]) >= len(names) or rows[i][0][:1] != "#")]
+    if not (body := [rows[i] for i in below]):
+        raise text.error("there are no rows under the header.", numbers[at])
+    uneven = [i for i in below if len(rows[i]) != len(names)]
+    if 2 * sum(len(cells.trimmed(rows[i])) == len(names) + 1 for i in uneven) > len(body):
         # R leaves out the name of the first column, but people also forget that of the last.
-        if is_id_heading(names[0]) and not _has_row_names([row for _, row in body]):
+        if is_id_heading(names[0]) and not _has_row_names(body):
             raise text.error(
                 f"the header has {len(names)} cells, but the rows under it have "
                 f"{len(names) + 1}. Give the first or the last column a name.",
-                numbered[at][0],
+                numbers[at],
             )
-        names = ["", *names]
-    for number, row in body:
-        if len(row) < len(names) or any(row[len(names) :]):
+        names, uneven = ["", *names], below
+    for i in uneven:
+        if len(row := rows[i]) < len(names) or any(row[len(names) :]):
             raise text.error(
                 f"{row[0][:60]!r} has {len(cells.trimmed(row))} cells, but the header has "
                 f"{len(names)}. Give every row a cell for each column, and put quotes round "
                 "any cell that contains the separator.",
-                number,
+                numbers[i],
             )
-    columns = zip(names, zip(*(row for _, row in body), strict=False), strict=False)
+    columns = [(name, [row[i] for row in body]) for i, name in enumerate(names)]
     kept = [
         (name or (f"column{i + 1}" if i else ""), column)
         for i, (name, column) in enumerate(columns)
         if name or any(column)
     ]
     if repeated := [name for name, _ in kept if names.count(name) > 1 and name]:
-        raise text.error(f"the column {listing(set(repeated))} repeats.", numbered[at][0])
-    table = pd.DataFrame({name: np.array(cells.restored(column), object) for name, column in kept})
+        raise text.error(f"the column {listing(set(repeated))} repeats.", numbers[at])
+    table = pd.DataFrame(
+        {name: np.fromiter(cells.restored(column), object) for name, column in kept}, copy=False
+    )
     table.attrs["semicolons"] = delimiter == ";"
     return table
 
 
 def read_records(text: Text, delimiter: str | None = None) -> list[tuple[int, list[str]]]:
     """Each remaining row with its line number. A quoted cell may span lines."""
+    return [(number, list(row)) for number, row in zip(*_records(text, delimiter), strict=True)]
+
+
+def _records(text: Text, delimiter: str | None) -> tuple[Sequence[int], list[Sequence[str]]]:
     delimiter, head = peek_rows(text, delimiter)
     if delimiter == cells.SPACES and len({len(row) for row in head if any(row)}) > 2:
         delimiter = "\t"
     text.skip(not any(head[0]))
     first, content = text.line_number, "".join(block.text for block in text.blocks())
-    lines = content.split("\n")[:-1]
-    if delimiter != cells.SPACES and any(line.count('"') % 2 for line in lines):
-        reader = csv.reader(io.StringIO(content), delimiter=delimiter, strict=True)
-        try:
-            return [
-                (first + reader.line_num - 1, [cell.strip() for cell in row] or [""])
-                for row in reader
-            ]
-        except csv.Error as error:
-            raise text.error("a quote is not closed.", first + reader.line_num - 1) from error
-    return [(number, cells.split(line, delimiter)) for number, line in enumerate(lines, first)]
+    quoted = delimiter != cells.SPACES and '"' in content
+    if not (quoted and any(line.count('"') % 2 for line in content.split("\n"))):
+        rows = cells.split_all(content, delimiter)
+        return range(first, first + len(rows)), rows
+    reader = csv.reader(io.StringIO(content), delimiter=delimiter, strict=True)
+    numbers, rows = [], []
+    try:
+        for row in reader:
+            numbers.append(first + reader.line_num - 1)
+            rows.append([cell.strip() for cell in row] or [""])
+    except csv.Error as error:
+        raise text.error("a quote is not closed.", first + reader.line_num - 1) from error
+    return numbers, rows
 
 
 def typed(column: Sequence[str], delimiter: str = "\t", fallback: str = "") -> NDArray[Any]:
@@ -91,6 +99,8 @@ def typed(column: Sequence[str], delimiter: str = "\t", fallback: str = "") -> N
 
     ``fallback`` is the decimal mark if the cells are ambiguous. Without it they stay text.
     """
+    if (values := cells.plain_numbers(column)) is not None:
+        return values
     present = [cell for cell in dict.fromkeys(column) if not cells.is_missing(cell)]
     if all(cells.is_number(cell) and not _CODE.fullmatch(cell) for cell in present):
         try:
@@ -130,8 +140,13 @@ def with_users_types(
     """``with_types``, except that amounts such as 1,200 are never left to pass for labels."""
     marks, ambiguous = set(), []
     for name, column in table.items():
-        present = {cell for cell in column if not cells.is_missing(cell)}
-        if not is_id_heading(str(name)) and all(map(cells.is_number, present)):
+        if is_id_heading(str(name)):
+            continue
+        if cells.plain_numbers(found := column.tolist()) is not None:
+            marks.add("." if any("." in cell for cell in found) else "")
+            continue
+        present = {cell for cell in set(found) if not cells.is_missing(cell)}
+        if all(map(cells.is_number, present)):
             try:
                 marks.add(cells.find_decimal(present, ";" if semicolons else ","))
             except cells.AmbiguousNumberError as error:
@@ -155,23 +170,23 @@ def with_id_index(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _has_row_names(rows: list[list[str]]) -> bool:
+def _has_row_names(rows: list[Sequence[str]]) -> bool:
     """Whether the second column could be ids, so that a heading of ids belongs above it."""
     first, second = zip(*(row[:2] for row in rows if len(row) > 1), strict=True)
     like_ids = not all(map(cells.is_number, second)) or all(map(str.isdecimal, first + second))
     return like_ids and len(set(second)) == len(second)
 
 
-def _find_header(rows: list[list[str]]) -> int:
-    filled = {at: row for at, row in enumerate(rows) if not cells.is_filler(row)}
-    if not filled:
+def _find_header(rows: list[Sequence[str]], every_filled: list[int]) -> int:
+    if not every_filled:
         return 0
-    later = list(filled.values())[len(filled) // 2 :][:100]
-    width = mode(len(cells.trimmed(row)) for row in later)
+    later = every_filled[len(every_filled) // 2 :][:100]
+    width = mode(len(cells.trimmed(rows[at])) for at in later)
+    filled = every_filled[: _PREAMBLE_ROWS + 1]
     wide = [
         at
-        for at, row in filled.items()
-        if at < _PREAMBLE_ROWS + next(iter(filled)) and sum(map(bool, row)) >= width - 1
+        for at in filled
+        if at < _PREAMBLE_ROWS + filled[0] and sum(map(bool, rows[at])) >= width - 1
     ]
     for at in wide:
         if is_id_heading(rows[at][0]) and len(cells.trimmed(rows[at])) >= width:

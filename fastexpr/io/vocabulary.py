@@ -34,12 +34,13 @@ TOTALS = frozenset(
 )
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+# These start with a line end, which is found much faster than "^".
 _DATE = re.compile(
-    rf"^(?:\d\d?[-. ]+{_MONTH}(?:[- ]\d+)?|{_MONTH}[- ]\d\d|\d{{4}}-\d\d-\d\d(?:[ T][\d:]+)?"
-    r"|\d\d?[/.]\d\d?[/.](?:\d\d|\d{4})|\d\.\d\dE\+\d\d)$",
-    re.MULTILINE,
+    rf"\n(?=[\dADFJMNOS])"
+    rf"(\d\d?[-. ]+{_MONTH}(?:[- ]\d+)?|{_MONTH}[- ]\d\d|\d{{4}}-\d\d-\d\d(?:[ T][\d:]+)?"
+    r"|\d\d?[/.]\d\d?[/.](?:\d\d|\d{4})|\d\.\d\dE\+\d\d)(?=\n)"
 )
-_DAY_NUMBER = re.compile(r"^(?:3[6-9]|4\d)\d{3}$", re.MULTILINE)
+_DAY_NUMBER = re.compile(r"\n((?:3[6-9]|4\d)\d{3})(?=\n)")
 _FILE_ENDING = re.compile(
     r"([._-]?(ReadsPerGene\.out\.tab|Aligned(\.\w+)?\.out)|\.(genes|isoforms)\.results"
     r"|[._](bam|sam|cram|txt|tsv|csv|tab|out|sf|gct|gbgout|sorted|htseq|htseq-count|quant"
@@ -58,7 +59,7 @@ def is_annotation(column: str) -> bool:
 
 def report_dates(names: Sequence[str], source: str) -> None:
     """Warn of gene names, such as SEPT2 and MARCH1, that a spreadsheet has taken for dates."""
-    joined = "\n".join(names)
+    joined = "\n".join(["", *names, ""])
     dates = _DATE.findall(joined)
     days = _DAY_NUMBER.findall(joined)
     if days and 20 * sum(map(str.isdecimal, names)) < len(names):

@@ -136,19 +136,17 @@ def _number(text: NDArray[np.uint8], at: int, delimiter: int, decimal: int) -> t
     if first == _N and _byte(text, at + 1) == _A:
         return np.nan, at + 2
     at += _is_sign(first)
-    mantissa, digits, significant, point = 0, 0, 0, -1
-    while True:
-        byte = _byte(text, at)
-        if _ZERO <= byte <= _ZERO + 9:
-            mantissa, digits = 10 * mantissa + byte - _ZERO, digits + 1
-            significant += mantissa != 0
-        elif byte == decimal and point < 0:
-            point = digits
-        else:
-            break
-        at += 1
-    exponent = 0 if point < 0 else point - digits
-    if byte | _LOWER_CASE == _E:
+    start = at
+    mantissa, at = _digits(text, at, 0)
+    digits, exponent = at - start, 0
+    if _byte(text, at) == decimal:
+        point = at + 1
+        mantissa, at = _digits(text, point, mantissa)
+        digits, exponent = digits + at - point, point - at
+    significant = digits
+    while significant > _MOST_DIGITS and _byte(text, start) in (_ZERO, decimal):
+        significant, start = significant - (_byte(text, start) == _ZERO), start + 1
+    if _byte(text, at) | _LOWER_CASE == _E:
         sign = _byte(text, at + 1)
         at += 1 + _is_sign(sign)
         start = at

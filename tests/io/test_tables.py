@@ -140,3 +140,10 @@ def test_amounts_with_thousands_separators_never_become_labels(tmp_path, counts)
         fx.read(counts, path)
     assert fx.read(counts, path, decimal=",").samples["cells"].tolist() == [1200, 900, 35000]
     assert fx.io.read_samples(path, decimal=".")["cells"].tolist() == [1.2, 900, 35]
+
+
+def test_numbers_in_a_table_keep_every_bit(tmp_path):
+    values = np.random.default_rng(0).integers(0, 0x43 << 56, 3000).view(float)
+    rows = "".join(f"s{i},{value!r}\n" for i, value in enumerate(values.tolist()))
+    (tmp_path / "table.csv").write_text(f"id,x\n{rows}")
+    np.testing.assert_array_equal(fx.io.read_samples(tmp_path / "table.csv")["x"], values)
