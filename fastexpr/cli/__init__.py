@@ -1,5 +1,7 @@
 """The ``fastexpr`` command."""
 
+import atexit
+import gc
 import re
 import warnings
 from importlib import import_module
@@ -90,5 +92,12 @@ def _show_once(shown: set[str], message: str) -> None:
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="fastexpr")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Fast, out-of-core analysis of bulk gene expression."""
+    # Searching all that Numba and pandas define for garbage, again and again while they load and
+    # once more at the exit, would take a third of a short run.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], 10 * thresholds[2])
+    context.call_on_close(lambda: gc.set_threshold(*thresholds))
+    atexit.register(gc.freeze)

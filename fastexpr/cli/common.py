@@ -12,13 +12,13 @@ import click
 
 import fastexpr as fx
 
+SCALE_CHOICE = click.Choice(["counts", "linear", "log2", "unknown"])
+
 samples_option = click.option(
     "--samples", metavar="FILE", help="The sample table. A store already holds its own."
 )
 scale_option = click.option(
-    "--scale",
-    type=click.Choice(["counts", "linear", "log2", "unknown"]),
-    help="What the values are, if that is not evident.",
+    "--scale", type=SCALE_CHOICE, help="What the values are, if that is not evident."
 )
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-import pandas as pd
 
 import fastexpr as fx
 from fastexpr.cli.common import (
+    SCALE_CHOICE,
     check_outputs,
     given_options,
     output_option,
@@ -16,10 +16,9 @@ from fastexpr.cli.common import (
     say,
     scale_option,
 )
-from fastexpr.io.reading import read_table
-from fastexpr.io.sources import existing
-from fastexpr.io.tables import as_text, with_users_types
-from fastexpr.scale import SCALES
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @click.command("deconvolve")
@@ -39,7 +38,7 @@ from fastexpr.scale import SCALES
 )
 @scale_option
 @click.option(
-    "--signature-scale", type=click.Choice(SCALES), help="The same for the signature or reference."
+    "--signature-scale", type=SCALE_CHOICE, help="The same for the signature or reference."
 )
 @click.option("--unlog", is_flag=True, help="Undo log2 in whichever inputs are on that scale.")
 @click.option("--other", is_flag=True, default=None, help="qp: allow a share of other cells.")
@@ -123,7 +122,7 @@ def command(
     say(f"{method}: {used} in {fitted}. Wrote {output}.")
 
 
-def _linear(data: fx.Dataset, path: str, unlog: bool) -> fx.Dataset:
+def _linear(data: "fx.Dataset", path: str, unlog: bool) -> "fx.Dataset":
     if not unlog or data.scale != "log2":
         return data
     say(f"Using 2 to the power of the values in {path}.")
@@ -142,8 +141,14 @@ def _in_own_terms() -> Iterator[None]:
         raise fx.InputError(message.replace("samples=", "reference_samples=")) from error
 
 
-def _per_type(path: str, known: set[str], numbers: bool = False) -> pd.Series:
+def _per_type(path: str, known: set[str], numbers: bool = False) -> "pd.Series":
     """Two columns, whose first row is a header unless it has a known cell type."""
+    import pandas as pd
+
+    from fastexpr.io.reading import read_table
+    from fastexpr.io.sources import existing
+    from fastexpr.io.tables import as_text, with_users_types
+
     table, is_text = read_table(existing(path), None)
     semicolons = table.attrs.get("semicolons", False)
     table = table.drop(columns="") if table.shape[1] == 3 and "" in table else table

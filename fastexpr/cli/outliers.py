@@ -111,7 +111,7 @@ def _rule(
     return fx.outliers.OutriderModel.read(model).score
 
 
-def _logged(data: fx.Dataset) -> fx.Dataset:
+def _logged(data: "fx.Dataset") -> "fx.Dataset":
     if fx.normalize.follows_depth(data):
         data = as_log_cpm(data, "The scan")
     elif data.scale == "linear":

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -72,3 +74,11 @@ def test_messages_name_flags_where_they_exist(run, command):
         said = CliRunner().invoke(main, f"{command} {line} -o out.tsv").stderr
         assert flag in said
         assert ("Only 'fastexpr import' has" in said) == (command != "import")
+
+
+def test_help_loads_no_large_library():
+    code = (
+        "import sys; from fastexpr.cli import main; main(['--help'], standalone_mode=False)\n"
+        "assert not {'numpy', 'pandas'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
