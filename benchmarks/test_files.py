@@ -90,9 +90,27 @@ def test_write(race, toy, tmp_path, shape, name):
     race.finish()
 
 
-def test_write_table(race, toy, tmp_path):
-    table = fx.de.voom(cohort("small", toy).count_data(), "~ group").test(COMPARISON)
-    race.ours(lambda: fx.io.write_table(table, tmp_path / "ours.csv"))
-    race.peer("pandas", lambda: table.to_csv(tmp_path / "theirs.csv"))
-    pd.testing.assert_frame_equal(*map(_read_csv, [tmp_path / "ours.csv", tmp_path / "theirs.csv"]))
+def _results(toy):
+    return fx.de.voom(cohort("small", toy).count_data(), "~ group").test(COMPARISON)
+
+
+@pytest.mark.parametrize("n_parts", [1, 4], ids=["write_table", "write_parts"])
+def test_write_results(race, toy, tmp_path, n_parts):
+    table, ours, theirs = _results(toy), tmp_path / "ours.csv", tmp_path / "theirs.csv"
+    if n_parts == 1:
+        race.ours(lambda: fx.io.write_table(table, ours))
+    else:
+        parts = [table.iloc[rows] for rows in np.array_split(range(len(table)), n_parts)]
+        race.ours(lambda: fx.io.write_parts(parts, ours, table.shape))
+    race.peer("pandas", lambda: table.to_csv(theirs))
+    pd.testing.assert_frame_equal(_read_csv(ours), _read_csv(theirs))
+    race.finish()
+
+
+@pytest.mark.parametrize("reader", ["read_results", "read_samples"])
+def test_read_table(race, toy, tmp_path, reader):
+    table = _results(toy) if reader == "read_results" else cohort("large", toy).samples
+    table.to_csv(path := tmp_path / "table.csv")
+    ours = race.ours(lambda: getattr(fx.io, reader)(path))
+    pd.testing.assert_frame_equal(ours, race.peer("pandas", lambda: _read_csv(path)))
     race.finish()

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -68,13 +69,16 @@ def two_color_design(
     if len(names) == 1:
         raise InputError(f"Every channel holds {reference!r}, so there is nothing to compare.")
     _require_connected(reds, greens, reference)
-    columns = {name: 1.0 * (reds == name) - (greens == name) for name in names if name != reference}
+    others = [name for name in names if name != reference]
+    place = {name: at for at, name in enumerate([*others, reference])}
+    units = np.eye(len(names), len(others))
+    values = units[[place[name] for name in reds]] - units[[place[name] for name in greens]]
+    design = pd.DataFrame(values, table.index, others)
     if dye_effect:
-        if DYE in columns:
+        if DYE in others:
             raise InputError(f"A sample is called {DYE!r}, as the dye effect is. Rename it.")
-        columns = {DYE: np.ones(len(table)), **columns}
-    design = pd.DataFrame(columns, table.index)
-    if dye_effect and np.linalg.matrix_rank(design) < len(columns):
+        design.insert(0, DYE, 1.0)
+    if dye_effect and np.linalg.matrix_rank(design) < design.shape[1]:
         raise InputError(
             "The dye effect cannot be told from the differences between samples, because the "
             "arrays have no dye swap or loop. Pass dye_effect=False."
@@ -98,7 +102,7 @@ def _is_named(targets: pd.DataFrame) -> bool:
     return targets.index.dtype.kind not in "iu" and without_endings(names).equals(names)
 
 
-def _labels(table: pd.DataFrame, chosen: str | None, color: str, dye: str) -> pd.Index:
+def _labels(table: pd.DataFrame, chosen: str | None, color: str, dye: str) -> list[str]:
     if chosen is None:
         names = {str(name): folded(str(name)) for name in table.columns}
         found = [name for name, plain in names.items() if plain in (dye.lower(), color)]
@@ -114,7 +118,7 @@ def _labels(table: pd.DataFrame, chosen: str | None, color: str, dye: str) -> pd
     column = get_column(table, chosen)
     if (missing := is_missing(column)).any():
         raise InputError(f"Array {listing(table.index[missing])} has no sample in {chosen!r}.")
-    return as_ids(column)
+    return as_ids(column).tolist()
 
 
 def _refuse_misspellings(names: list[str]) -> None:
@@ -128,11 +132,15 @@ def _refuse_misspellings(names: list[str]) -> None:
             )
 
 
-def _require_connected(reds: pd.Index, greens: pd.Index, reference: str) -> None:
-    reached, size = {reference}, 0
-    while len(reached) > size:
-        size, linked = len(reached), reds.isin(reached) | greens.isin(reached)
-        reached.update(reds[linked], greens[linked])
+def _require_connected(reds: list[str], greens: list[str], reference: str) -> None:
+    partners = defaultdict(set)
+    for red, green in zip(reds, greens, strict=True):
+        partners[red].add(green)
+        partners[green].add(red)
+    reached, waiting = {reference}, [reference]
+    while waiting:
+        waiting += (new := partners[waiting.pop()] - reached)
+        reached |= new
     if apart := sorted({*reds, *greens} - reached):
         raise InputError(
             f"No chain of arrays links {listing(apart)} with the reference {reference!r}, so "

@@ -8,7 +8,7 @@ from tests.io.spotted.writers import simulate, write_gpr
 
 
 def targets(*pairs):
-    return pd.DataFrame([pair.split(">") for pair in pairs], columns=["Cy3", "Cy5"])
+    return pd.DataFrame([[*pair.split(">"), None][:2] for pair in pairs], columns=["Cy3", "Cy5"])
 
 
 def test_a_loop_recovers_the_differences_and_the_dye_bias():
