@@ -214,7 +214,7 @@ def _mapping_columns(mapping: Any, genes: pd.DataFrame) -> list[Ids]:
     if isinstance(mapping, str | os.PathLike):
         try:
             with open_lines(mapping) as text:
-                mapping = pd.DataFrame([row for _, row in table_rows(text)[1]])
+                mapping = pd.DataFrame(table_rows(text).rows)
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"{error} Nor have the data such a column.{suggestion(mapping, genes.columns)}"

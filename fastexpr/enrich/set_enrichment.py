@@ -154,7 +154,8 @@ def running_score(
     ranked = Ranking.of(scores, weight)
     member = matched.members.toarray()[0][ranked.order]
     hits, misses = np.cumsum(ranked.weights * member), np.cumsum(~member)
-    sums, ends = np.append(0, hits / hits[-1] - misses / misses[-1]), np.unique([0, *ranked.ends])
+    sums = np.append(0, hits / hits[-1] - misses / misses[-1])
+    ends = np.append(0, pd.unique(ranked.ends))
     running = np.interp(np.arange(1, len(sums)), ends, sums[ends])
     columns = {"score": scores[ranked.order], "member": member, "running": running}
     table = pd.DataFrame(columns, pd.Index(matched.labels[ranked.order], name="gene"))

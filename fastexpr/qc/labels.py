@@ -1,6 +1,5 @@
 """Samples that resemble another class than the one their label names."""
 
-from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -168,13 +167,17 @@ def _branch_labels(cohort: Cohort, codes: Ints, suspects: Bools) -> Ints:
     chosen = Dataset(values[:, varied], scale="log2")
     tree = explore.hierarchical(chosen, "pearson", "average")
     enough = min(_BRANCH_PEERS, np.bincount(codes[codes >= 0]).max() - 1)
-    branches = [([row], Counter([codes[row]])) for row in rows]
-    for left, right in tree.linkage[:, :2].astype(np.intp):
-        waiting = branches[left][0] + branches[right][0]
-        labels = branches[left][1] + branches[right][1]
-        if labels.total() > enough:
+    branches = [([row], {int(codes[row]): 1}) for row in rows.tolist()]
+    for left, right in tree.linkage[:, :2].astype(np.intp).tolist():
+        waiting, labels = branches[left][0] + branches[right][0], branches[left][1]
+        for code, count in branches[right][1].items():
+            labels[code] = labels.get(code, 0) + count
+        if waiting and sum(labels.values()) > enough:
             for row in waiting:
-                others = labels - Counter([codes[row]])
+                own = int(codes[row])
+                others = {
+                    code: n - (code == own) for code, n in labels.items() if n > (code == own)
+                }
                 found[row] = max(others, key=lambda code: (code >= 0, others[code]))
             waiting = []
         branches.append((waiting, labels))

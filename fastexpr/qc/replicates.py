@@ -11,10 +11,11 @@ import pandas as pd
 from fastexpr import engine
 from fastexpr.dataset import DataLike, Dataset
 from fastexpr.errors import InputError, listing
+from fastexpr.io.genesets.collection import incidence
 from fastexpr.labels import as_ids
 from fastexpr.qc.cohort import Cohort, codes_of_groups, members_of, prepare
 from fastexpr.stats.groups import Groups
-from fastexpr_kernels.jit import Floats
+from fastexpr_kernels.jit import Floats, Ints
 from fastexpr_kernels.moments import COUNT, MEAN, SQUARES, group_moments
 from fastexpr_kernels.rescale import power_rows
 
@@ -70,9 +71,14 @@ def overlap(lists: Mapping[str, Iterable[Any]]) -> pd.DataFrame:
     """
     if not isinstance(lists, Mapping) or len(lists) < 2:
         raise InputError("Give at least two gene lists by name: overlap({'a': [...], 'b': [...]}).")
-    sets = {name: _gene_set(name, genes) for name, genes in lists.items()}
+    ids = [_gene_ids(name, genes) for name, genes in lists.items()]
+    genes, distinct = pd.factorize(np.concatenate(ids))
+    owners = np.repeat(np.arange(len(ids)), list(map(len, ids)))
+    members = incidence(owners, genes, (len(ids), len(distinct))).astype(np.int64)
+    counts = (members @ members.T).toarray()
     rows = [
-        (a, b, len(sets[a]), len(sets[b]), len(sets[a] & sets[b])) for a, b in combinations(sets, 2)
+        (a, b, counts[i, i], counts[j, j], counts[i, j])
+        for (i, a), (j, b) in combinations(enumerate(lists), 2)
     ]
     table = pd.DataFrame(rows, columns=["first", "second", "n_first", "n_second", "shared"])
     shared, first, second = table["shared"], table["n_first"], table["n_second"]
@@ -102,29 +108,42 @@ def concordance(first: pd.Series, second: pd.Series) -> pd.Series:
     >>> concordance(a, b).round(2).tolist()
     [0.0, 1.0, 0.67]
     """
-    scores = pd.concat([_ranking(first), _ranking(second)], axis=1, join="inner").sort_index()
-    if scores.empty:
+    first, second = _ranking(first), _ranking(second)
+    places = second.index.get_indexer(first.index)
+    if not (both := places >= 0).any():
         raise InputError("No gene has a score in both rankings. Do they use the same kind of id?")
-    enters = scores.abs().rank(ascending=False, method="first").max(axis=1).to_numpy(np.intp)
-    agrees = np.sign(scores.iloc[:, 0]) == np.sign(scores.iloc[:, 1])
-    sizes = pd.RangeIndex(1, len(scores) + 1, name="size")
-    shared = np.bincount(enters[agrees], minlength=len(scores) + 1)[1:].cumsum()
+    ids, a, b = first.index[both], first.to_numpy()[both], second.to_numpy()[places[both]]
+    enters = np.maximum(_ranks(-np.abs(a), ids), _ranks(-np.abs(b), ids))
+    shared = np.bincount(enters[np.sign(a) == np.sign(b)], minlength=len(ids)).cumsum()
+    sizes = pd.RangeIndex(1, len(ids) + 1, name="size")
     return pd.Series(shared / sizes, sizes, name="overlap")
 
 
-def _gene_set(name: str, genes: Any) -> set[str]:
+def _ranks(values: Floats, ids: pd.Index) -> Ints:
+    """From zero, with ties in the order of their ids. Only those ids need sorting."""
+    order, ranks = np.argsort(values), np.empty(len(values), np.int64)
+    same = values[order[1:]] == values[order[:-1]]
+    tied = np.append(same, False) | np.append(False, same)
+    by_id = order[tied][ids[order[tied]].argsort()]
+    order[tied] = by_id[np.argsort(values[by_id], kind="stable")]
+    ranks[order] = np.arange(len(values))
+    return ranks
+
+
+def _gene_ids(name: str, genes: Any) -> np.ndarray:
     numbers = isinstance(genes, pd.Series) and genes.dtype.kind in "fb"
     if numbers or isinstance(genes, str | pd.DataFrame) or not isinstance(genes, Iterable):
         raise InputError(
             f"The list {name!r} must hold gene ids, such as table.index[table['p_adj'] < 0.05]."
         )
-    return {str(gene) for gene in genes}
+    return as_ids(pd.Index(list(genes), dtype=object, tupleize_cols=False)).to_numpy(object)
 
 
 def _ranking(scores: Any) -> pd.Series:
     if not isinstance(scores, pd.Series) or scores.dtype.kind not in "iuf":
         raise InputError("A ranking is a Series of numbers by gene, such as table['log2fc'].")
-    scores = scores.set_axis(as_ids(scores.index)).dropna().astype(float)
+    scores = pd.Series(scores.to_numpy(float, na_value=np.nan), as_ids(scores.index), copy=False)
+    scores = scores.dropna() if scores.hasnans else scores
     if scores.index.has_duplicates:
         repeated = scores.index[scores.index.duplicated()].unique()
         raise InputError(f"A ranking repeats the gene {listing(repeated)}. Keep one row of each.")

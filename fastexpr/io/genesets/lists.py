@@ -28,23 +28,29 @@ def read_rnk(path: PathLike, *, decimal: str | None = None) -> pd.Series:
     """
     require_choice("decimal", decimal, [".", ",", None])
     with open_lines(path) as text:
-        delimiter, rows = table_rows(text)
-    last = rows[0][1][-1]
-    if not (cells.is_number(last) or cells.is_missing(last)):
-        rows = rows[1:]
-    if not any(len(row) > 1 for _, row in rows):
+        table = table_rows(text)
+    last = table.rows[0][-1]
+    table = table.below(not (cells.is_number(last) or cells.is_missing(last)))
+    if (widths := set(map(len, table.rows))) <= {1}:
         raise text.error("there are no lines with a gene and its score.")
-    scores = [row[1] if len(row) > 1 else "" for _, row in rows]
+    scores = table.column(1)
     try:
-        mark = decimal or cells.find_decimal(set(scores), delimiter) or "."
+        values = _scores(scores, decimal, table.delimiter)
     except cells.AmbiguousNumberError as error:
         raise text.error(f"{str(error)!r} {cells.AMBIGUOUS}") from error
-    values = [cells.to_number(score, mark) for score in scores]
-    for (number, row), value in zip(rows, values, strict=True):
-        if value is None or len(row) > 2 or (len(row) == 1 and not _is_one_word(row[0])):
-            raise text.error(f"{' '.join(row)[:60]!r} is not a gene and one score.", number)
-    genes = pd.Index([row[0] for _, row in rows], dtype=object, name="gene")
+    if widths != {2} or None in values:
+        for number, row, value in zip(table.numbers, table.rows, values, strict=True):
+            if value is None or len(row) > 2 or (len(row) == 1 and not _is_one_word(row[0])):
+                raise text.error(f"{' '.join(row)[:60]!r} is not a gene and one score.", number)
+    genes = pd.Index(table.column(0), dtype=object, name="gene")
     return pd.Series(np.array(values, float), genes, name="score")
+
+
+def _scores(column: list[str], decimal: str | None, delimiter: str) -> list[float | None]:
+    if decimal != "," and (plain := cells.plain_numbers(column)) is not None:
+        return plain.tolist()
+    mark = decimal or cells.find_decimal(set(column), delimiter) or "."
+    return [cells.to_number(cell, mark) for cell in column]
 
 
 def read_gene_list(path: PathLike) -> list[str]:
@@ -57,13 +63,14 @@ def read_gene_list(path: PathLike) -> list[str]:
     ['TP53', 'EGFR']
     """
     with open_lines(path) as text:
-        rows = [(n, cells.split(line, "\t")) for n, line in enumerate(text.lines(), 1)]
-    rows = [(n, cells.trimmed(row)) for n, row in rows if not cells.is_filler(row)]
-    rows = rows[bool(rows) and is_gene_heading(rows[0][1][0]) :]
-    genes = [row[0].rstrip(",;") for _, row in rows]
-    for (number, row), gene in zip(rows, genes, strict=True):
-        if len(row) > 1 or not _is_one_word(gene):
-            raise text.error(f"{' '.join(row)[:60]!r} is not one gene. Put one on a line.", number)
+        rows = cells.split_all("".join(block.text for block in text.blocks()), "\t")
+    filled = cells.filled(rows)
+    filled = filled[bool(filled) and is_gene_heading(rows[filled[0]][0]) :]
+    genes = [rows[at][0].rstrip(",;") for at in filled]
+    for at, gene in zip(filled, genes, strict=True):
+        if any(rows[at][1:]) or not (gene.isalnum() or _is_one_word(gene)):
+            line = " ".join(cells.trimmed(rows[at]))
+            raise text.error(f"{line[:60]!r} is not one gene. Put one on a line.", at + 1)
     if not genes:
         raise text.error("there are no genes.")
     return cells.restored(genes)

@@ -96,10 +96,10 @@ def read_gaf(path: PathLike) -> pd.DataFrame:
     >>> read_gaf("yeast.gaf").to_numpy().tolist()
     [['S1', 'HXK1', 'GO:0004396', 'IDA', True]]
     """
-    parts = []
+    parts, terms = [], set[str]()
     with open_lines(path) as text:
         for block in text.blocks():
-            rows = _annotations(text, block.text.split("\n"), block.first_line)
+            rows = _annotations(text, block.text.split("\n"), block.first_line, terms)
             parts += [np.array(rows, object).reshape(-1, len(_GAF_COLUMNS))]
         if not sum(map(len, parts)):
             raise text.error("there are no annotations.")
@@ -125,13 +125,13 @@ def _stanzas(text: Text) -> Iterator[tuple[str, dict[str, list[str]]]]:
     yield kind, tags
 
 
-def _annotations(text: Text, lines: list[str], first_line: int) -> list[str]:
-    """The cells that matter, row after row."""
+def _annotations(text: Text, lines: list[str], first_line: int, terms: set[str]) -> list[str]:
+    """The cells that matter, row after row. ``terms`` gathers the ids that have been checked."""
     found: list[str] = []
-    terms = set()
     for number, line in enumerate(lines, first_line):
-        row = line.split("\t")
-        if len(row) < _GAF_WIDTH or row[4] not in terms or line[0] == "!":
+        row = line.split("\t", 7)
+        if line.count("\t") < _GAF_WIDTH - 1 or row[4] not in terms or line[0] == "!":
+            row = line.split("\t")
             if line.lstrip(' "').startswith("!") or cells.is_filler([c.strip() for c in row]):
                 continue
             if len(row) < _GAF_WIDTH or not _TERM_ID.fullmatch(row[4].strip(' "')):

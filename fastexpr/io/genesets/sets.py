@@ -1,8 +1,11 @@
 """GMT files, and tables with a row for each gene of each set."""
 
 import re
+from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fastexpr.errors import InputError, listing
@@ -65,7 +68,7 @@ def read_gmt(path: PathLike) -> GeneSets:
                     "by tabs.",
                     number,
                 )
-            name, genes = row[0], [gene for gene in row[2:] if gene]
+            name, genes = row[0], list(filter(None, row[2:]))
             if name in sets and set(sets[name]) != set(genes):
                 raise text.error(f"{name!r} is also the name of another set. Rename one.", number)
             sets[name], descriptions[name] = genes, row[1]
@@ -98,37 +101,39 @@ def read_set_table(
     {'hsa00010': ['10327', '124']}
     """
     with open_lines(path) as text:
-        _, numbered = table_rows(text)
-    first = numbered[0][1]
+        table = table_rows(text)
+    first = list(table.rows[0])
     named = isinstance(set_column, str) or isinstance(gene_column, str)
     headed = named or any(_is_set_heading(cell) or is_gene_heading(cell) for cell in first)
-    header, numbered = (first, numbered[1:]) if headed else ([], numbered)
-    rows = [row for _, row in numbered]
+    header, table = (first, table.below(1)) if headed else ([], table)
+    rows = table.rows
     if not rows or max(map(len, rows)) < 2:
         raise text.error("there must be a column of sets and a column of genes.")
     sets, genes = _choose_columns(text, header, rows, set_column, gene_column)
     if not header:
         width = len(first)
-        for number, row in numbered:
+        for number, row in zip(table.numbers, rows, strict=True):
             if len(row) > width or (len(row) == 1 and " " in row[0]):
                 raise text.error(
                     f"{row[0][:60]!r} has {len(row)} cells, but the first row has {width}. "
                     "Separate the cells by tabs. A GMT file must end in .gmt.",
                     number,
                 )
+    codes, names = pd.factorize(np.array(table.column(sets), object))
+    members = np.array(table.column(genes), object)
     # Exports keep a row for each gene that is in no set.
-    rows = [row for row in rows if len(row) > max(sets, genes) and row[genes]]
-    rows = [row for row in rows if not cells.is_missing(row[sets])]
-    if not rows:
+    kept = members.astype(bool) & ~np.array(list(map(cells.is_missing, names)))[codes]
+    if not kept.any():
         raise text.error("no row has both a set and a gene.")
-    is_kegg = all(row[sets].startswith(("path:", "md:")) for row in rows)
-    members: dict[str, list[str]] = {}
-    for row in rows:
-        name = row[sets].partition(":")[2] if is_kegg else row[sets]
-        gene = _KEGG_GENE.sub("", row[genes]) if is_kegg else row[genes]
-        members.setdefault(name, []).append(gene)
-    result = GeneSets.of(members)
-    if _is_reactome(rows):
+    codes, used = pd.factorize(codes[kept])
+    names, members = names[used], members[kept]
+    if all(name.startswith(("path:", "md:")) for name in names):
+        merged, names = pd.factorize(np.array([name.partition(":")[2] for name in names], object))
+        codes = merged[codes]
+        members = np.array([_KEGG_GENE.sub("", gene) for gene in members], object)
+    runs = np.split(members[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
+    result = GeneSets.of({name: run.tolist() for name, run in zip(names, runs, strict=True)})
+    if _is_reactome(rows := list(compress(rows, kept.tolist()))):
         result.info["description"] = pd.Series({row[sets]: row[_REACTOME_NAME] for row in rows})
     return result
 
@@ -147,14 +152,14 @@ def _is_set_heading(cell: str) -> bool:
     return cell not in ("SET", "Set") and _SET_HEADING.fullmatch(folded(cell[:40])) is not None
 
 
-def _is_reactome(rows: list[list[str]]) -> bool:
+def _is_reactome(rows: list[Sequence[str]]) -> bool:
     return all(len(row) == _REACTOME_COLUMNS and "reactome" in row[_REACTOME_LINK] for row in rows)
 
 
 def _choose_columns(
     text: Text,
     header: list[str],
-    rows: list[list[str]],
+    rows: list[Sequence[str]],
     set_column: str | int | None,
     gene_column: str | int | None,
 ) -> tuple[int, int]:
