@@ -1,10 +1,12 @@
-"""PyDESeq2 on our backend beside its default one, and a transformer beside PyDESeq2's own."""
+"""PyDESeq2 on our backend beside its default one, and transformers, and AnnData in and out."""
 
 import os
 
+import numpy as np
 import pytest
 
 import fastexpr as fx
+from benchmarks import survey
 from benchmarks.cohorts import COMPARISON, SHAPES, cohort
 from tests.interop.deseq_runs import agreeing, analyse
 from tests.support import assert_agrees
@@ -35,3 +37,31 @@ def test_frozen_size_factors(race, toy):
     theirs = race.peer("PyDESeq2", lambda: deseq2_norm_transform(X, *deseq2_norm_fit(X))[0])
     assert_agrees(ours, theirs, 1e-10)
     race.finish(2)
+
+
+@pytest.mark.parametrize("name", ["QuantileNormalizer", "LogCPM", "VST", "ExpressionFilter"])
+def test_transformers(race, toy, name):
+    """Their methods race their peers as functions of ``fx.normalize``."""
+    X = cohort(*SHAPES["medium"], toy)[0].to_numpy().T.copy()
+    X = np.log2(X + 1) if name == "QuantileNormalizer" else X
+    found = race.ours(lambda: getattr(fx.interop, name)().fit_transform(X, np.arange(len(X)) % 2))
+    assert len(found) == len(X)
+    assert np.isfinite(found).all()
+    race.one_pass(X)
+
+
+@pytest.mark.parametrize("name", ["to_anndata", "from_anndata", "annotate"])
+def test_anndata(race, toy, name):
+    """These only hand the work to AnnData and pandas."""
+    data = survey.cohort("large", toy).log_data()
+    adata, means = fx.interop.to_anndata(data), data.to_frame().mean(axis=1)[::-1]
+    jobs = {
+        "to_anndata": lambda: fx.interop.to_anndata(data).X.T,
+        "from_anndata": lambda: fx.interop.from_anndata(adata).to_numpy(),
+        "annotate": lambda: (
+            fx.interop.annotate(adata, var={"mean": means}, layers={"logs": data})
+            or adata.layers["logs"].T
+        ),
+    }
+    np.testing.assert_array_equal(race.ours(jobs[name]), data.to_numpy())
+    race.one_pass(adata.X)

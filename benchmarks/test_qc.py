@@ -8,9 +8,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
 from scipy.stats import chi2_contingency, f_oneway, ks_2samp
 
 import fastexpr as fx
+from benchmarks import survey
 from benchmarks.matrices import log_values
 from tests.qc.definitions import mean_correlations, mean_distances
 
@@ -64,6 +67,64 @@ def test_replicate_cv(race, toy, shape):
     ours = race.ours(lambda: fx.qc.replicate_cv(fx.Dataset(values, {"group": groups}), "group"))
     np.testing.assert_allclose(ours, race.peer("pandas", with_pandas))
     race.finish(2 if shape == "cohort" else 1)
+
+
+@pytest.mark.parametrize("shape", survey.SHAPES)
+def test_label_check(race, toy, shape):
+    metrics, data = pytest.importorskip("sklearn.metrics"), survey.cohort(shape, toy)
+
+    def with_scikit_learn():
+        values = data.logs.to_numpy()
+        variable = values[np.argsort(-values.var(axis=1))[:2000]].T
+        distances = metrics.pairwise_distances(variable, metric="correlation")
+        linkage(squareform(distances, checks=False), "average")
+        return metrics.silhouette_samples(distances, data.treated, metric="precomputed")
+
+    ours = race.ours(lambda: fx.qc.label_check(data.log_data(), "group"))
+    np.testing.assert_allclose(ours["width"], race.peer("scikit-learn", with_scikit_learn))
+    race.finish(2 if shape == "large" else 1)
+
+
+@pytest.mark.parametrize("name", ["log_values", "check"])
+@pytest.mark.parametrize("shape", survey.SHAPES)
+def test_from_counts(race, toy, shape, name):
+    """No peer does either job."""
+    data = survey.cohort(shape, toy)
+    found = race.ours(lambda: getattr(fx.qc, name)(data.count_data(), "group"))
+    assert found.samples.index.equals(data.samples.index)
+    race.one_pass(data.counts)
+
+
+def rankings(toy, count):
+    rng, n_genes = np.random.default_rng(0), 300 if toy else 56_200
+    shared = pd.Series(rng.normal(size=n_genes)).add_prefix("gene")
+    return [(shared + rng.normal(size=n_genes)).sort_values() for _ in range(count)]
+
+
+def test_overlap(race, toy):
+    lists = {f"site{i}": s.index[: len(s) // 10] for i, s in enumerate(rankings(toy, 12))}
+
+    def with_sets():
+        return [len(a & b) for a, b in combinations(map(set, lists.values()), 2)]
+
+    ours = race.ours(lambda: fx.qc.overlap(lists))
+    assert ours["shared"].tolist() == race.peer("Python", with_sets)
+    race.finish(2)
+
+
+def test_concordance(race, toy):
+    first, second = rankings(toy, 2)
+
+    def with_pandas():
+        both = pd.concat([first, second], axis=1, join="inner")
+        enters = both.abs().rank(ascending=False).max(axis=1).astype(int)[both.prod(axis=1) > 0]
+        return np.bincount(enters, minlength=len(both) + 1)[1:].cumsum() / np.arange(
+            1, len(both) + 1
+        )
+
+    ours = race.ours(lambda: fx.qc.concordance(first, second))
+    np.testing.assert_allclose(ours, race.peer("pandas", with_pandas))
+    race.finish(2)
 
 
 def factors(toy):
