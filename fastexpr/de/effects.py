@@ -17,7 +17,11 @@ from fastexpr_kernels.jit import Floats
 _SCALE_STEP = np.sqrt(2)
 _MOST_SCALES = 40
 _NULL_GENES = 9
-_MOST_ROUNDS, _CONVERGED = 200, 1e-7
+_MOST_ROUNDS, _CONVERGED = 100, 1e-9
+# A whole step can drop a scale that a few genes depend on, and it would come back only slowly.
+_STEP_SHARES = 0.9 * 0.5 ** np.arange(30)
+# Neighbouring scales are nearly alike, so Newton's equations are nearly singular.
+_DAMPING = 1e-9
 
 
 def confidence_intervals(table: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
@@ -142,27 +146,28 @@ def _prior_variances(observed: Floats, noise: Floats) -> Floats:
 
 
 def _mixing_proportions(densities: Floats) -> Floats:
-    """Maximum likelihood by EM, with squared extrapolation (Varadhan and Roland 2008).
+    """Maximum likelihood by Newton steps, each a non-negative least-squares problem.
 
     A few imaginary genes without an effect settle what the data leave open in favour of zero.
     """
+    from scipy.optimize import nnls
+
+    densities = np.hstack([densities, np.eye(len(densities))[:, [0] * _NULL_GENES]])
     n_scales, n_genes = densities.shape
 
-    def improve(shares: Floats) -> tuple[Floats, float]:
-        mixture = shares @ densities
-        counts = shares * (densities @ (1 / mixture))
-        counts[0] += _NULL_GENES
-        return counts / counts.sum(), np.log(mixture).sum() + _NULL_GENES * np.log(shares[0])
+    def objective(shares: Floats) -> float:
+        """At its maximum the shares add up to one, so they need no constraint."""
+        return np.log(shares @ densities).mean() - shares.sum()
 
-    shares, best = np.full(n_scales, 1 / n_scales), -np.inf
+    shares = np.full(n_scales, 1 / n_scales)
     for _ in range(_MOST_ROUNDS):
-        once, likelihood = improve(shares)
-        if likelihood - best < _CONVERGED * n_genes:
+        ratios, reached = densities / (shares @ densities), objective(shares)
+        slopes, bends = ratios.mean(axis=1) - 1, ratios @ ratios.T / n_genes
+        lower = np.linalg.cholesky(bends + np.diag(_DAMPING * (1 + bends.diagonal())))
+        target = lower.T @ shares + np.linalg.solve(lower, slopes)
+        step = nnls(lower.T, target, maxiter=100 * n_scales)[0] - shares
+        if slopes @ step < _CONVERGED:
             break
-        twice, best = improve(once)[0], likelihood
-        first, second = once - shares, twice - 2 * once + shares
-        reach = max(np.linalg.norm(first) / (np.linalg.norm(second) + 1e-300), 1.0)
-        leap = np.maximum(shares + 2 * reach * first + reach**2 * second, twice / 100)
-        landed, leap_likelihood = improve(leap / leap.sum())
-        shares = landed if leap_likelihood >= likelihood else twice
+        tries = (shares + share * step for share in _STEP_SHARES)
+        shares = next((moved for moved in tries if objective(moved) > reached), shares)
     return shares

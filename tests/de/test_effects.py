@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import fastexpr as fx
+from fastexpr.de.effects import _NULL_GENES, _mixing_proportions
 from tests.support import assert_agrees, run_r
 
 TREATED = ("group", "treated", "control")
@@ -17,6 +18,20 @@ def test_shrinkage_lowers_the_error_and_keeps_every_sign(method, de_fraction):
     errors = table[["log2fc", "log2fc_shrunk"]].sub(data.genes["log2fc"], axis=0).pow(2).mean()
     assert errors["log2fc_shrunk"] < errors["log2fc"]
     assert (table["log2fc_shrunk"] / table["log2fc"]).between(0, 1).all()
+
+
+def test_the_shrinkage_prior_is_the_most_likely_even_if_scales_are_alike():
+    rng = np.random.default_rng(0)
+    se = rng.lognormal(-1, 0.5, 5000)
+    sds = np.hypot(np.geomspace(0.005, 10, 23)[:, None], se)
+    densities = np.exp(-0.5 * (rng.normal(0, se) / sds) ** 2) / sds
+    shares = _mixing_proportions(densities)
+    # At the maximum, no scale gains more from a further share than the whole mixture does.
+    gains = densities @ (1 / (shares @ densities))
+    gains[0] += _NULL_GENES / shares[0]
+    assert shares.min() >= 0
+    assert shares.sum() == pytest.approx(1, abs=1e-4)
+    assert gains.max() / (len(se) + _NULL_GENES) == pytest.approx(1, abs=1e-4)
 
 
 def test_shrinkage_finds_a_normal_prior_and_spares_a_huge_effect():
