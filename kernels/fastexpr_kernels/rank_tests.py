@@ -6,10 +6,11 @@ values. Infinities are ranked like any other value.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
-from fastexpr_kernels.jit import Floats, Ints, inline, kernel, vector_kernel
+from fastexpr_kernels.jit import Floats, Ints, compiled, inline, kernel, vector_kernel
 from fastexpr_kernels.simd import WINDOW, count_window
 
 #: Columns of the results of ``rank_sums`` and ``signed_ranks``.
@@ -77,7 +78,7 @@ def _count_pairs(first: Floats, second: Floats, padded: Floats) -> tuple[int, in
         for pivot in range(WINDOW):
             counts += count_window(padded, offset + j, padded[np.uint64(i + pivot)])
         i_stop, j_stop = min(i + WINDOW, m), min(j + WINDOW, n)
-        passed = np.int64(second[np.uint64(j_stop - 1)] < first[np.uint64(i_stop - 1)])
+        passed = int(second[np.uint64(j_stop - 1)] < first[np.uint64(i_stop - 1)])
         below += (counts & _LOW_HALF) + passed * (j_stop - j) * (m - i_stop)
         equal += counts >> 32
         i, j = i + WINDOW * (1 - passed), j + WINDOW * passed
@@ -89,7 +90,8 @@ def _scratch(width: int) -> tuple[Floats, Ints]:
     return np.empty(width + 2 * WINDOW), np.empty(width, np.int64)
 
 
-@inline
+# Counting references to its arguments would cost more than ranking a short row.
+@partial(compiled, _nrt=False, forceinline=True)
 def _rank_sum(first: Floats, second: Floats, merged: Floats, taken: Ints) -> tuple[float, float]:
     """The sum of the ranks of the first of two groups without NaN, and the ties."""
     if not _repeats(first) and not _repeats(second):
