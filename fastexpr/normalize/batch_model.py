@@ -50,7 +50,7 @@ class BatchModel:
                 f"The design, batches and covariates have {len(names):,} columns together, and "
                 f"the limit is {MAX_COLUMNS:,}. Merge small batches or drop a term."
             )
-        q, r = np.linalg.qr(matrix)
+        r = np.asarray(np.linalg.qr(matrix, "r"))
         # The columns of r have the same lengths and angles, and far fewer rows.
         if not (independent := independent_columns(r)).all():
             _refuse_confounding(matrix, names, n_protected, int(independent.argmin()))
@@ -59,7 +59,10 @@ class BatchModel:
                 f"{listing(dict.fromkeys(names[names != '1']))} together give every sample a value "
                 "of its own, so no variation would be left. Merge small batches or drop a term."
             )
-        return cls(np.ascontiguousarray(matrix.T), n_protected, q @ np.linalg.inv(r).T)
+        # Quicker than LAPACK's q. It is only nearly orthonormal, which the solve makes up for.
+        q = matrix @ (inverse := np.linalg.inv(r))
+        solver = q @ np.linalg.solve(q.T @ q, inverse.T)
+        return cls(np.ascontiguousarray(matrix.T), n_protected, solver)
 
     @cached_property
     def basis(self) -> Basis:
