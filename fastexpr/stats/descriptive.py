@@ -16,6 +16,7 @@ from fastexpr_kernels.jit import Floats
 from fastexpr_kernels.moments import group_moments
 
 _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 10, 10**9
+_STATISTICS = ["n", "mean", "sd", "sem", "cv"]
 
 
 def describe(data: DataLike, by: str | None = None) -> pd.DataFrame:
@@ -42,23 +43,16 @@ def describe(data: DataLike, by: str | None = None) -> pd.DataFrame:
     0      1.0  2.0
     """
     data = as_dataset(data)
-    everything = Groups.of(np.arange(data.shape[1])), None
-    groups, levels = everything if by is None else by_levels(data, by)
+    groups, columns = Groups.of(np.arange(data.shape[1])), pd.Index(_STATISTICS)
+    if by is not None:
+        groups, levels = by_levels(data, by)
+        codes = np.indices((len(columns), len(levels))).reshape(2, -1).tolist()
+        columns = pd.MultiIndex([columns, levels], codes, names=[None, by])
     counts, means, sds = _summarise(data, groups)
-    statistics = {
-        "n": counts.astype(np.int64),
-        "mean": means,
-        "sd": sds,
-        "sem": sds / np.sqrt(counts),
-        "cv": sds / np.where(means == 0, np.nan, means),
-    }
-    rows = dict(enumerate(row for values in statistics.values() for row in values))
-    table, names = pd.DataFrame(rows, data.genes.index.view(), copy=False), list(statistics)
-    table.columns = (
-        pd.Index(names)
-        if by is None
-        else pd.MultiIndex.from_product([names, levels], names=[None, by])
-    )
+    rest = np.vstack([means, sds, sds / np.sqrt(counts), sds / np.where(means == 0, np.nan, means)])
+    parts = (pd.DataFrame(values.T, copy=False) for values in (counts.astype(np.int64), rest))
+    table = pd.concat(parts, axis=1)
+    table.index, table.columns = data.genes.index.view(), columns
     return table
 
 

@@ -42,12 +42,12 @@ def checked_p_values(p_values: ArrayLike) -> NDArray[np.float64]:
     try:
         if isinstance(p_values, pd.Series | pd.DataFrame):
             p_values = p_values.to_numpy(np.float64, na_value=np.nan)
-        values = np.require(np.ma.asarray(p_values, np.float64).filled(np.nan), requirements="CAW")
+        values = np.ma.asarray(p_values, np.float64).filled(np.nan)
     except (TypeError, ValueError) as error:
         raise InputError("P-values must be numbers, such as table['p_value'].") from error
     if (outside := (values < 0) | (values > 1)).any():
         raise InputError(f"P-values lie between 0 and 1, but one is {values[outside][0]:g}.")
-    return values
+    return np.require(values, requirements=("C", "A", "W"))
 
 
 def rising(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
