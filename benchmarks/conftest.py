@@ -30,6 +30,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "long: left out of --size quick")
+    # pytest-benchmark's own table would follow ours, and has only our side of each race.
+    config.option.benchmark_quiet = True
     if "FASTEXPR_RSCRIPT" not in os.environ and (rscript := shutil.which("Rscript")):
         os.environ["FASTEXPR_RSCRIPT"] = rscript
 
@@ -68,11 +70,22 @@ def report(record_property):
 @pytest.fixture
 def race(benchmark, request, report, toy):
     yield (race := Race(benchmark, request.node.name.removeprefix("test_"), toy))
-    if race.row:
+    if "job" in race.row:
         report(results.RACES, race.row)
 
 
+def pytest_collectreport(report):
+    """Note whatever gave no result, so that it is not silently missing from the tables."""
+    test = report.nodeid.removeprefix("benchmarks/")
+    if report.failed:
+        _tables[results.FAILED].append({"test": test})
+    elif report.skipped:
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        _tables[results.SKIPPED].append({"test": test, "reason": reason})
+
+
 def pytest_runtest_logreport(report):
+    pytest_collectreport(report)
     if report.when == "teardown":
         for title, row in report.user_properties:
             _tables[title].append(row)
@@ -83,4 +96,4 @@ def pytest_terminal_summary(terminalreporter, config):
         folder = config.getoption("--results")
         terminalreporter.section("fastexpr")
         terminalreporter.write_line(results.write(_tables, folder, config.getoption("--size")))
-        terminalreporter.write_line(f"Written to {folder}: results.md, races.csv and races.png")
+        terminalreporter.write_line(f"\nWritten to {folder}: results.md, races.csv and races.png")

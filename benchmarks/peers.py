@@ -45,7 +45,7 @@ def missing_from_r(code):
 
 def require_r(code):
     if missing := missing_from_r(code):
-        pytest.skip(f"needs R with {', '.join(missing)}")
+        pytest.skip(f"needs {', '.join(missing)} in R" if r_versions() else "needs R")
 
 
 def summary():
@@ -54,7 +54,7 @@ def summary():
     in_python = python_versions()
     everything = {"R": r_versions().get("base")} | in_r | in_python
     found = ", ".join(f"{name} {version}" for name, version in everything.items() if version)
-    lines = [f"Found: {found or 'no peers'}."]
+    lines = [f"Peers found: {found or 'none'}."]
     if absent := [name for name, version in in_python.items() if not version]:
         lines.append(f"For the other Python peers: `pip install {' '.join(absent)}`")
     if not r_versions():

@@ -13,7 +13,7 @@ from tests.support import run_r
 #: Where no goal has been set.
 USUAL_GOAL = 2
 _PEER_RUNS, _MOST_RUNS = 2, 25
-# Short jobs are repeated, on both sides, for about this long.
+# Short jobs are repeated, on both sides, for about this long after a first run that may compile.
 _SECONDS = 1.0
 
 # Runs the job in R. The clock covers neither start-up nor reading the input.
@@ -25,7 +25,7 @@ for (run in seq_len({most_runs})) {{
   if (run <= {runs}) gc()
   start <- Sys.time(); answer <- job()
   times[run] <- as.numeric(Sys.time() - start, units = "secs")
-  if (times[run] > {hopeless} || (run >= {runs} && sum(times) > {seconds})) break
+  if (times[run] > {hopeless} || (run >= {runs} && sum(times[-1]) > {seconds})) break
 }}
 emit("seconds", min(times)); emit("answer", {answer})
 """
@@ -56,7 +56,7 @@ class Race:
         answer = self.benchmark.pedantic(job, rounds=runs)
         seconds = self.benchmark.stats["min"] if self.benchmark.stats else _timed(job)[0]
         with fx.configure(threads=1):
-            one_thread = min(timeit.repeat(job, number=1, repeat=runs))
+            one_thread = min(_timed(job)[0] for _ in range(runs))
         self.row = {"job": self.name, "seconds": seconds, "peak MiB": peak / 2**20}
         self.row["thread gain"] = one_thread / seconds
         return answer
@@ -67,7 +67,7 @@ class Race:
         while len(times) < (1 if self.toy else _MOST_RUNS):
             seconds, answer = _timed(job)
             times.append(seconds)
-            if len(times) >= _PEER_RUNS and sum(times) > _SECONDS:
+            if len(times) >= _PEER_RUNS and sum(times[1:]) > _SECONDS:
                 break
         self.peers[name] = min(times)
         return answer
@@ -82,6 +82,8 @@ class Race:
         ``answer`` is R code, outside the clock, that picks from the value what to return.
         """
         peers.require_r(setup + job)
+        if inputs:
+            self._note_input(max(inputs.values(), key=np.size))
         code = _R_TIMER.format(
             setup=setup,
             job=job,
@@ -99,12 +101,18 @@ class Race:
     def one_pass(self, values):
         """Note how long one thread of NumPy takes to read a matrix once: the scale of any job."""
         self.row["one pass"] = min(timeit.repeat(np.asarray(values).max, number=1, repeat=3))
+        self._note_input(values)
+
+    def _note_input(self, values):
+        self.row["input"] = " x ".join(f"{side:,}" for side in np.shape(values))
 
     def finish(self, goal=USUAL_GOAL):
         """Record the ratio. Call this only after the answers have been compared."""
         peer = min(self.peers, key=self.peers.get)
         ratio = self.peers[peer] / self.row["seconds"]
         self.row |= {"peer": peer, "peer seconds": self.peers[peer], "ratio": ratio, "goal": goal}
+        others = (f"{name} {took:.3g}" for name, took in self.peers.items() if name != peer)
+        self.row["other peers"] = "; ".join(others)
         self.benchmark.extra_info.update(self.row, peers=self.peers)
 
 

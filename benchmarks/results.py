@@ -7,28 +7,47 @@ import numpy as np
 import pandas as pd
 from cpuinfo import get_cpu_info
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 from benchmarks import peers
 from fastexpr.engine import current_settings
 
 RACES = "Races, furthest below their goal first"
-_COLUMNS = ["job", "seconds", "peak MiB", "peer", "peer seconds", "ratio", "goal"]
+FAILED, SKIPPED = "Failed: the answers differ, or the job did not run", "Skipped"
+_COLUMNS = ["job", "input", "seconds", "peak MiB", "peer", "peer seconds", "ratio", "goal"]
+_KEY = """\
+- Times are wall seconds, warm, the best of 2 to 25 runs; a peer that takes over ten seconds may run
+  once. They hold only if the machine was otherwise idle.
+- `peer` is the fastest that is installed here. NumPy is a baseline written for this suite. R's
+  start-up and the reading of its input are not counted.
+- `ratio` is the peer's time over ours, and is given only once the answers have been compared.
+  `goal` is the ratio that we aim for against the fastest of all peers.
+- We use all threads, and most peers can use only one. For our ratio on one thread, divide by
+  `thread gain`.
+- `peak MiB` is what our call allocates, without its input. `one pass` is the time that NumPy takes
+  to read the input once. `other peers` gives their seconds."""
 _OURS, _PEER, _MISSED = "#0072B2", "#999999", "#D55E00"
 
 
 def write(tables, folder, size):
     """Write lists of rows, by title, into the folder, and return the Markdown."""
     folder.mkdir(parents=True, exist_ok=True)
-    frames = {title: pd.DataFrame(rows) for title, rows in tables.items()}
-    races = frames[RACES] = _ranked(frames.get(RACES, pd.DataFrame()))
+    titles = sorted({RACES: None} | tables, key=lambda title: (title != FAILED, title == SKIPPED))
+    frames = {title: pd.DataFrame(tables.get(title, [])) for title in titles}
+    races = frames[RACES] = _ranked(frames[RACES])
     races.to_csv(folder / "races.csv", index=False, float_format="%.4g")
     machine = _machine()
     _chart(races, machine).savefig(folder / "races.png", dpi=100)
     parts = [f"# fastexpr benchmarks, {size} size", machine, *peers.summary()]
     if size == "toy":
         parts.append("Toy inputs only check the answers: these times mean nothing.")
-    if races["ratio"].isna().any():
-        parts.append("A race has no ratio if it has no peer here, or if the answers differ.")
+    elif len(races):
+        parts += [_tally(races), _KEY]
+    if size == "quick":
+        parts.append(
+            "This size runs one shape of each race, mostly a large one. "
+            "`--size full` adds small inputs, where our lead is least."
+        )
     for title, frame in frames.items():
         if len(frame):
             parts += [
@@ -43,6 +62,16 @@ def write(tables, folder, size):
 def _ranked(races):
     races = races.reindex(columns=[*_COLUMNS, *races.columns.difference(_COLUMNS, sort=False)])
     return races.iloc[np.argsort((races["ratio"] / races["goal"]).to_numpy(), kind="stable")]
+
+
+def _tally(races):
+    ratios = races["ratio"]
+    return (
+        f"Races: {len(races)}. Goal met: {(ratios >= races['goal']).sum()}. "
+        f"Goal missed: {(ratios < races['goal']).sum()}. "
+        f"Slower than the peer: {(ratios < 1).sum()}. "
+        f"Without a ratio, because they failed or lack a peer: {ratios.isna().sum()}."
+    )
 
 
 def _cell(value):
@@ -69,8 +98,10 @@ def _chart(races, machine):
     times.hlines(rows, races["seconds"], races["peer seconds"], color=_PEER, linewidth=0.7)
     times.plot(races["seconds"], rows, "o", color=_OURS, label="fastexpr")
     times.plot(races["peer seconds"], rows, "s", color=_PEER, label="fastest peer")
-    colors = np.where(races["ratio"] < races["goal"], _MISSED, _OURS)
-    ratios.barh(rows, races["ratio"] - 1, left=1, color=colors)
+    missed = races["ratio"] < races["goal"]
+    ratios.barh(rows, races["ratio"] - 1, left=1, color=np.where(missed, _MISSED, _OURS))
+    ratios.plot([], [], color=_MISSED, linewidth=6, label="below its goal")
+    ratios.axvline(1, color="black", linewidth=0.7)
     ratios.plot(races["goal"], rows, "|", color="black", label="goal")
     memory.plot(races["peak MiB"], rows, "o", color=_OURS)
     titles = ["Seconds", "Times as fast as the peer", "Our peak MiB"]
@@ -79,8 +110,10 @@ def _chart(races, machine):
         ax.update_datalim([(1, 0), (2, 0)])
         ax.set(title=title, xscale="log")
         ax.tick_params(labelsize=8, labeltop=len(races) > 40)
+        ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
         ax.grid(alpha=0.25)
-    times.set_yticks(rows, races["job"])
+    against = races["peer"].map(" vs {}".format, na_action="ignore").fillna("")
+    times.set_yticks(rows, [job + peer for job, peer in zip(races["job"], against, strict=True)])
     times.set_ylim(len(races), -1)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
     return figure
