@@ -11,6 +11,7 @@ from fastexpr_kernels.simd import trailing_zeros
 
 #: Enrichment scores this close are the same score, rounded differently.
 ROUNDING = 1e-11
+_TOP_BIT = np.int64(-(2**63))
 
 
 @kernel
@@ -165,16 +166,27 @@ def draw_set(state: np.uint64, n_genes: int, taken: Ints, members: Ints) -> np.u
 
 @inline
 def drain_in_order(taken: Ints, occupied: Ints, members: Ints) -> None:
-    """Sort the marked ranks into ``members`` and unmark them. ``occupied`` is scratch."""
-    at = np.uint64(0)
+    """Sort the marked ranks, of which there must be some, into ``members`` and unmark them.
+
+    ``occupied`` is scratch.
+    """
+    n_words = at = np.uint64(0)
     for word in range(len(taken)):
-        occupied[at] = word
-        at += np.uint64(taken[word] != 0)
-    at = np.uint64(0)
-    for i in range(len(members)):
-        word = occupied[at]
+        occupied[n_words] = word
+        n_words += np.uint64(taken[word] != 0)
+    for i in range(n_words - np.uint64(1)):
+        word = occupied[i]
         bits = taken[np.uint64(word)]
-        members[i] = 64 * word + trailing_zeros(bits)
+        while bits:
+            # Four at a time spares a branch on each. The next word overwrites any surplus.
+            for _ in range(4):
+                members[at] = 64 * word + trailing_zeros(bits | _TOP_BIT)
+                at += np.uint64(bits != 0)
+                bits &= bits - 1
+    word = occupied[n_words - np.uint64(1)]
+    bits = taken[np.uint64(word)]
+    while bits:
+        members[at] = 64 * word + trailing_zeros(bits)
+        at += np.uint64(1)
         bits &= bits - 1
-        taken[np.uint64(word)] = bits
-        at += np.uint64(bits == 0)
+    taken[:] = 0
