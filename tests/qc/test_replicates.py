@@ -22,6 +22,14 @@ def test_overlap_counts_each_gene_once():
     assert table["shared"].tolist() == [2, 0, 0]
 
 
+def test_concordance_breaks_ties_by_id():
+    rng, ids = np.random.default_rng(0), np.array([f"g{i}" for i in range(60)])
+    both = [pd.Series(rng.choice([-2, -1, 1, 2, 3], 60), rng.permutation(ids)) for _ in range(2)]
+    a, b = ([(g, s[g] > 0) for _, g in sorted(zip(-s.abs(), s.index, strict=True))] for s in both)
+    expected = [len(set(a[:size]) & set(b[:size])) / size for size in range(1, 61)]
+    assert fx.qc.concordance(*both).tolist() == expected
+
+
 def test_concordance_follows_its_definition():
     rng = np.random.default_rng(0)
     first = pd.Series(rng.normal(size=80), [f"g{i}" for i in range(80)])
