@@ -83,6 +83,19 @@ JOBS = {
         lambda d: stats.sample_histograms(d.log_data(), EDGES),
         python={"numpy": lambda d, _: [np.histogram(x, EDGES)[0] for x in d.logs.to_numpy().T]},
     ),
+    "sample_densities": Job(
+        lambda d: stats.sample_densities(d.log_data()),
+        pick=lambda table: table.to_numpy().T,
+        r=(
+            "stats",
+            """ends <- range(values); spread <- median(apply(values, 2, IQR)) / 1.349
+            bw <- max(0.9 * spread * nrow(values)^-0.2, diff(ends) / 256)
+            ends <- ends + c(-3, 3) * bw; ends <- ends + c(1, -1) * diff(ends) / 512
+            apply(values, 2, \\(x) density(x, bw, n = 256, from = ends[1], to = ends[2])$y)""",
+        ),
+        # Both sides put the values in bins first, in different ways.
+        tolerance=0.005,
+    ),
     "kruskal_wallis": Job(
         lambda d: stats.kruskal_wallis(d.log_data(), "site"), pick=p_adj, python=by_site("kruskal")
     ),
