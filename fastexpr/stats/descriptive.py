@@ -47,7 +47,7 @@ def describe(data: DataLike, by: str | None = None) -> pd.DataFrame:
     if by is not None:
         groups, levels = by_levels(data, by)
         codes = np.indices((len(columns), len(levels))).reshape(2, -1).tolist()
-        columns = pd.MultiIndex([columns, levels], codes, names=[None, by])
+        columns = pd.MultiIndex([_STATISTICS, levels.tolist()], codes, names=[None, by])
     counts, means, sds = _summarise(data, groups)
     rest = np.vstack([means, sds, sds / np.sqrt(counts), sds / np.where(means == 0, np.nan, means)])
     parts = (pd.DataFrame(values.T, copy=False) for values in (counts.astype(np.int64), rest))
