@@ -17,7 +17,7 @@ from fastexpr.cli.common import (
 from fastexpr.errors import InputError
 
 _METHODS = (
-    *("log-cpm", "cpm", "scaled-counts", "rpkm", "fpkm", "tpm", "uq-pgq2"),
+    *("log-cpm", "cpm", "scaled-counts", "rpkm", "fpkm", "tpm", "uq-pgq2", "vst"),
     *("quantile", "log2", "unlog", "rank-normal", "winsorize"),
 )
 _SCALINGS = ("total", "upper-quartile", "median", "tmm", "ratio", "positive")
@@ -130,7 +130,7 @@ def as_log_cpm(data: "fx.Dataset", purpose: str) -> "fx.Dataset":
 
 
 def _function(method: str) -> Any:
-    return getattr(fx.normalize, method.replace("-", "_"))
+    return getattr(fx.de if method == "vst" else fx.normalize, method.replace("-", "_"))
 
 
 def _options_of(method: str) -> set[str]:

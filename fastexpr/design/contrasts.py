@@ -175,7 +175,8 @@ def _find_term(design: Design, name: str) -> Term | None:
     names = [term.name for term in design.terms if term.name != "1"]
     raise InputError(
         f"The design has no term {name!r}.{suggestion(name, names)} "
-        f"Its terms are {listing(names, 12)}."
+        f"Its terms are {listing(names, 12)}. Two levels are compared by "
+        "(column, numerator, denominator)."
     )
 
 

@@ -35,6 +35,7 @@ def run(arguments, status=0):
     ("arguments", "expected"),
     [
         ("", normalize.log_cpm),
+        ("--method vst", fx.de.vst),
         ("--method cpm --scaling upper-quartile", lambda x: normalize.cpm(x, "upper_quartile")),
         (
             "--method tpm --genes genes.csv --lengths bases --method log2 --offset 1",
