@@ -127,6 +127,11 @@ class _Ritz(NamedTuple):
     def allowed(self, wanted: int, tolerance: float) -> Floats:
         return tolerance * (self.values[:wanted] - self.values[-1]) + _ROUNDING * self.values[0]
 
+    def allowed_noise(self, wanted: int, tolerance: float) -> Floats:
+        """Unlike a residual, the error of a product also turns a vector towards its neighbours."""
+        gaps = np.r_[np.inf, -np.diff(self.values), np.inf]
+        return tolerance * np.minimum(gaps[:-1], gaps[1:])[:wanted] + _ROUNDING * self.values[0]
+
     def polished(self, wanted: int, allowed: Floats) -> tuple[Floats, Floats]:
         """The vectors and their misses after a step of power iteration, where that helps.
 
@@ -263,8 +268,9 @@ def _orthonormal(vectors: Floats) -> Floats:
     """The Q of a QR factorisation. For many rows, LAPACK's recursive one is much the quickest."""
     from scipy.linalg.lapack import dgemqrt, dgeqrt
 
-    reflectors, factors, _ = dgeqrt(vectors.shape[1], vectors)
-    return dgemqrt(reflectors, factors, np.eye(*vectors.shape, order="F"), overwrite_c=True)[0]
+    length, count = vectors.shape
+    reflectors, factors, _ = dgeqrt(count, vectors)
+    return dgemqrt(reflectors, factors, np.eye(length, count, order="F"), overwrite_c=True)[0]
 
 
 def _lanczos(
@@ -292,7 +298,7 @@ def _lanczos(
             if space.used == space.room:
                 space.restart(ritz)
             space.grow(ritz.residuals, multiply)
-        elif (doubts <= allowed).all():
+        elif (doubts <= ritz.allowed_noise(wanted, tolerance)).all():
             if n_exact_passes and _is_negligible(rows, step, tolerance):
                 return Eigenvectors(vectors, exact.projections @ shares, exact.details), vectors
             return Eigenvectors(vectors, *rows.times(vectors)), vectors

@@ -128,6 +128,16 @@ def test_iteration_in_single_precision_gives_double_precision(strengths, unit):
     assert errors.max() < 2 * eigen.TOLERANCE
 
 
+def test_iteration_tells_nearly_equal_components_apart():
+    rng = np.random.default_rng(1)
+    left, right = (np.linalg.qr(rng.normal(size=(n, 450)))[0] for n in (700, 450))
+    values = (left * np.r_[10 - 1e-4 * np.arange(9), rng.random(441)]) @ right.T
+    rows = eigen.Rows(fx.Dataset(values).matrix, fx.engine.GENES, lambda span, block: None)
+    with fx.configure(threads=4, memory="6MiB"):
+        found = eigen.leading_eigenvectors(rows, 6).vectors
+    assert_agrees(np.abs(right.T @ found), np.eye(450, 6), eigen.TOLERANCE)
+
+
 @pytest.mark.parametrize("shape", [(50, 6), (400, 200), (200, 400)])
 def test_components_beyond_the_rank_are_zero(shape):
     rng = np.random.default_rng(0)
