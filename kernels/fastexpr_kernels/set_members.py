@@ -79,7 +79,7 @@ def _number_words(text: Bytes, n_words: int, bits: int) -> tuple[Codes, Bytes]:
         while True:
             code = np.int64(slots[np.uint64(slot)])
             if code < 0:
-                code, end = n_found, starts[n_found]
+                code, end = np.int64(n_found), starts[n_found]
                 for i in range(length + 1):
                     distinct[end + i] = text[at + i]
                 slots[slot], digests[code], starts[code + 1] = code, digest, end + length + 1

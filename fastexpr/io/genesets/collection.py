@@ -137,10 +137,10 @@ def _numbered(lists: list[Any], total: int) -> tuple[NDArray[Any], list[Any]]:
             return codes, distinct.tobytes().decode().split("\0")[:-1]
     members = np.fromiter(chain.from_iterable(lists), object, total)
     try:
-        codes, found = pd.factorize(members, use_na_sentinel=False)
+        numbers, found = pd.factorize(members, use_na_sentinel=False)
     except TypeError as error:
         raise InputError(f"A set must be a flat list of genes: {error}.") from error
-    return codes, found.tolist()
+    return numbers, found.tolist()
 
 
 def _as_text(id_: Any) -> str | None:

@@ -50,7 +50,7 @@ def read_obo(path: PathLike) -> Ontology:
     [['GO:2', 'is_a', 'GO:1']]
     """
     terms: dict[str, tuple[str, str, bool]] = {}
-    links, alternatives, replacements, default = [], {}, {}, ""
+    links, alternatives, replacements, default = [], dict[str, str](), {}, ""
     with open_lines(path) as text:
         for kind, tags in _stanzas(text):
             default = tags.get("default-namespace", [default])[0]
