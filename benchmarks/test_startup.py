@@ -62,3 +62,14 @@ def test_start_up(tmp_path, report, toy, job, goal):
         "Seconds for a whole DESeq2 process",
         row | {"ratio": f"{theirs / ours:.1f}x", "goal": f"{goal}x"},
     )
+
+
+@pytest.mark.long
+def test_warmup(tmp_path, report, toy):
+    if toy:
+        pytest.skip("needs --size full")
+    command = [sys.executable, "-m", "fastexpr", "warmup"]
+    for cache in ("empty", "filled"):
+        taken = seconds(command, tmp_path, NUMBA_CACHE_DIR=str(tmp_path))
+        report("Seconds for `fastexpr warmup`", {"kernel cache": cache, "seconds": taken})
+    assert list(tmp_path.rglob("*.nbc"))

@@ -40,7 +40,8 @@ def api():
 
 def commands():
     lines = ["# Command line", "", "A command's errors are one message and a non-zero exit status."]
-    root = click.Context(main, info_name="fastexpr", terminal_width=100, max_content_width=100)
+    widths = {"terminal_width": 100, "max_content_width": 100}
+    root = click.Context(main, info_name="fastexpr", **widths, **main.context_settings)
     for name in main.list_commands(root):
         command = main.get_command(root, name)
         text = command.get_help(click.Context(command, root, name))

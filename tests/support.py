@@ -45,7 +45,7 @@ def data_path(relative):
     """A path under FASTEXPR_DATA. Skips the test if that is not set."""
     if not os.environ.get("FASTEXPR_DATA"):
         pytest.skip("needs the real studies: set FASTEXPR_DATA")
-    return Path(os.environ["FASTEXPR_DATA"]) / relative
+    return Path(os.environ["FASTEXPR_DATA"]).absolute() / relative
 
 
 def run_r(code, *, own_process=False, **inputs):
@@ -59,6 +59,7 @@ def run_r(code, *, own_process=False, **inputs):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         lines = [
+            f"setwd('{folder}')",
             "emit <- function(name, x) { x <- as.data.frame(x); numeric <- sapply(x, is.double)",
             "  x[numeric] <- lapply(x[numeric], sprintf, fmt = '%.17g')",
             f"  write.csv(x, file.path('{folder}', paste0(name, '.out'))) }}",
@@ -72,8 +73,14 @@ def run_r(code, *, own_process=False, **inputs):
         }
 
 
+def _rscript(script):
+    # An R in a container sees the folder that it starts in, and so the studies.
+    start = os.environ.get("FASTEXPR_DATA") or None
+    return {"args": [os.environ["FASTEXPR_RSCRIPT"], script], "cwd": start, "text": True}
+
+
 def _run_alone(script):
-    done = subprocess.run([os.environ["FASTEXPR_RSCRIPT"], script], capture_output=True, text=True)
+    done = subprocess.run(**_rscript(script), capture_output=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -89,8 +96,7 @@ def _run_forked(script):
 def _r_server():
     folder = tempfile.TemporaryDirectory()
     (program := Path(folder.name) / "server.R").write_text(_R_SERVER)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    server = subprocess.Popen([os.environ["FASTEXPR_RSCRIPT"], program], cwd=folder.name, **pipes)
+    server = subprocess.Popen(**_rscript(program), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     atexit.register(folder.cleanup)
     atexit.register(server.terminate)
     return server

@@ -128,6 +128,8 @@ class Evaluated:
 
     def rows_at(self, points: pd.DataFrame, terms: list[Term]) -> NDArray[np.float64]:
         """Design rows at given values of the columns that ``terms`` read; zero for other terms."""
+        from formulaic.errors import DataMismatchWarning
+
         rows = np.zeros((len(points), self.matrix.shape[1]))
         columns = [column for term in terms for column in term.columns]
         observed = zip(*(self.frame[name].tolist() for name in points), strict=True)
@@ -140,7 +142,13 @@ class Evaluated:
         spec = self.spec.subset([term for term in self.spec.terms if str(term) in wanted])
         real = self.frame[list(points)]
         both = pd.concat([real, points.astype(real.dtypes)], ignore_index=True)
-        values = _materialise(spec, both, self.text)
+        with own_warning_filters():
+            warnings.simplefilter("error", DataMismatchWarning)
+            try:
+                values = _materialise(spec, both, self.text)
+            except DataMismatchWarning as error:
+                message = f"{self.text!r} has no samples in the group where at= holds it."
+                raise InputError(message) from error
         columns = [self.spec.column_indices[name] for name in values.model_spec.column_names]
         values = np.asarray(values, np.float64)
         # An expression such as I(x - x.mean()) means something else once rows are added.
@@ -189,19 +197,24 @@ def _read_column(
 
 
 def _materialise(formula: Any, frame: pd.DataFrame, text: str) -> Any:
-    from formulaic.errors import DataMismatchWarning, FormulaicError
+    from formulaic.errors import FormulaicError
+    from formulaic.transforms import C
+
+    def complete_factor(values: Any, *contrasts: Any, levels: Any = None, **options: Any) -> Any:
+        # formulaic would put the samples of an unlisted level in the baseline.
+        if levels is not None and set(values).difference(levels):
+            raise InputError(
+                "levels= must list every level. To leave samples out, use data.select."
+            )
+        return C(values, *contrasts, levels=levels, **options)
 
     try:
-        with np.errstate(all="ignore"), own_warning_filters():
-            # formulaic would put the samples of an unlisted level in the baseline.
-            warnings.simplefilter("error", DataMismatchWarning)
-            return formula.get_model_matrix(frame, context={}, output="numpy", na_action="ignore")
-    except DataMismatchWarning as error:
-        raise InputError(
-            f"levels= in {text!r} must list every level. To leave samples out, use data.select."
-        ) from error
+        with np.errstate(all="ignore"):
+            context = {"C": complete_factor}
+            return formula.get_model_matrix(frame, context, output="numpy", na_action="ignore")
     except (FormulaicError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot evaluate the formula {text!r}: {_gist(error)}") from error
+        gist = _gist(error.__cause__ if isinstance(error.__cause__, InputError) else error)
+        raise InputError(f"Cannot evaluate the formula {text!r}: {gist}") from error
 
 
 def _gist(error: Exception) -> str:

@@ -121,7 +121,8 @@ def _tables(path: Path, root: Any, raw: bool) -> tuple[pd.DataFrame, pd.DataFram
     anndata = optional("anndata", "anndata", "Reading AnnData")
     with own_warning_filters():
         # It warns of old layouts and repeated names; we accept the first and report the second.
-        warnings.simplefilter("ignore")
+        warnings.filterwarnings("ignore", category=anndata.OldFormatWarning)
+        warnings.filterwarnings("ignore", ".* names are not unique|Moving element")
         if "encoding-type" in root.attrs:
             tables = [
                 anndata.io.read_elem(root[key]) for key in ("obs", "raw/var" if raw else "var")

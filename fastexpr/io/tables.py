@@ -27,7 +27,7 @@ _NO_LABEL = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>
 def read_cells(text: Text, delimiter: str | None = None) -> pd.DataFrame:
     """A table under its header, with every cell as text and the rows numbered."""
     delimiter = delimiter or peek_rows(text)[0]
-    numbers, rows = _records(text, delimiter)
+    numbers, rows = split_records(text, delimiter)
     filled = cells.filled(rows)
     at = _find_header(rows, filled)
     names = cells.trimmed(rows[at])
@@ -70,10 +70,12 @@ def read_cells(text: Text, delimiter: str | None = None) -> pd.DataFrame:
 
 def read_records(text: Text, delimiter: str | None = None) -> list[tuple[int, list[str]]]:
     """Each remaining row with its line number. A quoted cell may span lines."""
-    return [(number, list(row)) for number, row in zip(*_records(text, delimiter), strict=True)]
+    return [
+        (number, list(row)) for number, row in zip(*split_records(text, delimiter), strict=True)
+    ]
 
 
-def _records(text: Text, delimiter: str | None) -> tuple[Sequence[int], list[Sequence[str]]]:
+def split_records(text: Text, delimiter: str | None) -> tuple[Sequence[int], list[Sequence[str]]]:
     delimiter, head = peek_rows(text, delimiter)
     if delimiter == cells.SPACES and len({len(row) for row in head if any(row)}) > 2:
         delimiter = "\t"

@@ -43,7 +43,7 @@ def about_samples(
         ]
         rest = mislabelled.sum() - len(cases)
         cases += [f"and {rest:,} more"] * bool(rest)
-        yield f"{_samples(mislabelled.sum(), 'seems', 'seem')} mislabelled: {'; '.join(cases)}."
+        yield f"{_samples(mislabelled.sum(), 'may', 'may')} be mislabelled: {'; '.join(cases)}."
         for name in named.index:
             yield from _excuse(cohort, str(name), causes)
     where = f"within the groups of {group!r}" if cohort.is_grouped else "from the others"

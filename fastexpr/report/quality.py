@@ -179,7 +179,7 @@ def _other_cause(result: "fx.qc.QC") -> Any:
     others = [name for name in result.values.samples if name not in alike]
     table = table[table["column"].isin(others) & (table["p_adj"] < 0.05)]
     table = table[table["explained"] >= _NOTABLE]
-    weights = table["explained"] * table["component"].map(result.pca.variance_explained)
+    weights = table["explained"] * result.pca.variance_explained[table["component"]].to_numpy()
     return table.iloc[int(weights.argmax())] if len(table) else None
 
 

@@ -230,3 +230,10 @@ def test_a_huge_design_is_refused_before_it_is_built():
 def test_refused_contrasts(samples, what, at, message):
     with pytest.raises(fx.InputError, match=message):
         make_contrast(make_design(samples, "~ drug + age"), what, at)
+
+
+def test_an_interaction_cannot_be_held_in_a_group_without_samples():
+    samples = pd.DataFrame({"dex": list("abababab"), "age": [21.5, 23, 25, 27, 31, 33, 35, 37]})
+    design = make_design(samples, "~ dex * C(age // 10)")
+    with pytest.raises(fx.InputError, match="no samples in the group"):
+        make_contrast(design, ("dex", "a", "b"), {"age": 55})

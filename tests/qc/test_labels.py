@@ -33,7 +33,7 @@ def test_three_swapped_labels_are_found(n_samples, seed):
     assert found["resembles"].tolist() == ["control", "treated", "control"]
     assert found["clusters_with"].tolist() == ["control", "treated", "control"]
     assert set(result.flagged.index) == set(found.index)
-    assert result.findings[0].startswith("3 samples seem mislabelled")
+    assert result.findings[0].startswith("3 samples may be mislabelled")
 
 
 def test_a_swap_among_triplicates_is_found():
@@ -59,7 +59,7 @@ def test_a_wrong_label_does_not_hide_a_lack_of_reads():
     counts.iloc[:, 0] //= 12
     wrong = relabelled(fx.Dataset(counts, data.samples), "group", {0: "treated"})
     findings = fx.qc.check(wrong, "group").findings
-    assert findings[0].startswith("1 sample seems mislabelled")
+    assert findings[0].startswith("1 sample may be mislabelled")
     assert any("reads, against a median" in text for text in findings)
 
 

@@ -13,7 +13,7 @@ from fastexpr.io import cells
 from fastexpr.io.excel import open_sheet
 from fastexpr.io.header import peek_rows
 from fastexpr.io.sources import existing, kind_of
-from fastexpr.io.tables import _records
+from fastexpr.io.tables import split_records
 from fastexpr.io.text import Text, open_text
 from fastexpr.labels import folded, is_id_heading
 
@@ -47,7 +47,7 @@ def open_lines(path: PathLike) -> Iterator[Text]:
 def table_rows(text: Text) -> Table:
     """The rows without remarks, blank rows and titles."""
     delimiter = peek_rows(text)[0]
-    numbers, rows = _records(text, delimiter)
+    numbers, rows = split_records(text, delimiter)
     kept = [at for at, row in enumerate(rows) if row[0][:1] not in "#`" or _has_data(row)]
     if not kept:
         raise text.error("the file is empty.")
