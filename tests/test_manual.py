@@ -63,5 +63,6 @@ def test_the_api_page_is_current():
 def test_the_command_page_is_current():
     # Versions of Click lay the help out differently.
     ours, theirs = read(ROOT / "docs/commands.md"), PAGES["commands.md"]()
-    options = (re.findall(r"^(?:##|  -)\s*(\S+)", text, re.MULTILINE) for text in (ours, theirs))
+    pattern = re.compile(r"^(?:##|  -(?!h, |-help))\s*(\S+)", re.MULTILINE)
+    options = map(pattern.findall, (ours, theirs))
     assert next(options) == next(options), "run: python docs/reference.py"
