@@ -71,7 +71,8 @@ def report(record_property):
 def race(benchmark, request, report, toy):
     yield (race := Race(benchmark, request.node.name.removeprefix("test_"), toy))
     if "job" in race.row:
-        report(results.RACES, race.row)
+        area = request.path.stem.removeprefix("test_").replace("_", " ")
+        report(results.RACES, {"area": area} | race.row)
 
 
 def pytest_collectreport(report):
@@ -96,4 +97,6 @@ def pytest_terminal_summary(terminalreporter, config):
         folder = config.getoption("--results")
         terminalreporter.section("fastexpr")
         terminalreporter.write_line(results.write(_tables, folder, config.getoption("--size")))
-        terminalreporter.write_line(f"\nWritten to {folder}: results.md, races.csv and races.png")
+        terminalreporter.write_line(
+            f"\nWritten to {folder}: results.md, races.png, races.csv and tables.json"
+        )

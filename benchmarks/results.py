@@ -1,5 +1,6 @@
 """Writes the tables and the chart, with the hardware and versions that they belong to."""
 
+import json
 import platform
 from importlib import metadata
 
@@ -12,14 +13,17 @@ from matplotlib.ticker import NullFormatter
 from benchmarks import peers
 from fastexpr.engine import current_settings
 
-RACES = "Races, furthest below their goal first"
+RACES = "Races"
 FAILED, SKIPPED = "Failed: the answers differ, or the job did not run", "Skipped"
-_COLUMNS = ["job", "input", "seconds", "peak MiB", "peer", "peer seconds", "ratio", "goal"]
+_COLUMNS = ["area", "job", "input", "seconds", "peak MiB", "peer", "peer seconds", "ratio", "goal"]
+_WORST = 20
+_SPELLINGS = {"numpy": "NumPy", "scipy": "SciPy", "sklearn": "scikit-learn", "pydeseq2": "PyDESeq2"}
+_BASELINES = ["NumPy", "Python"]
 _KEY = """\
 - Times are wall seconds, warm, the best of 2 to 25 runs; a peer that takes over ten seconds may run
   once. They hold only if the machine was otherwise idle.
-- `peer` is the fastest that is installed here. NumPy is a baseline written for this suite. R's
-  start-up and the reading of its input are not counted.
+- `peer` is the fastest that is installed here. NumPy and Python are baselines written for this
+  suite, without labels or checks. R's start-up and the reading of its input are not counted.
 - `ratio` is the peer's time over ours, and is given only once the answers have been compared.
   `goal` is the ratio that we aim for against the fastest of all peers.
 - We use all threads, and most peers can use only one. For our ratio on one thread, divide by
@@ -34,7 +38,8 @@ def write(tables, folder, size):
     folder.mkdir(parents=True, exist_ok=True)
     titles = sorted({RACES: None} | tables, key=lambda title: (title != FAILED, title == SKIPPED))
     frames = {title: pd.DataFrame(tables.get(title, [])) for title in titles}
-    races = frames[RACES] = _ranked(frames[RACES])
+    races = _ranked(frames[RACES])
+    (folder / "tables.json").write_text(json.dumps(tables, default=float), encoding="utf-8")
     races.to_csv(folder / "races.csv", index=False, float_format="%.4g")
     machine = _machine()
     _chart(races, machine).savefig(folder / "races.png", dpi=100)
@@ -49,27 +54,40 @@ def write(tables, folder, size):
             "`--size full` adds small inputs, where our lead is least."
         )
     for title, frame in frames.items():
-        if len(frame):
-            parts += [
-                f"## {title}",
-                frame.map(_cell).to_markdown(index=False, disable_numparse=True),
-            ]
+        parts += _sections({title: frame} if title != RACES else _by_area(races))
     text = "\n\n".join(parts)
     (folder / "results.md").write_text(text + "\n", encoding="utf-8")
     return text
 
 
+def _sections(frames):
+    for title, frame in frames.items():
+        if len(frame):
+            yield f"## {title}"
+            yield frame.map(_cell).to_markdown(index=False, disable_numparse=True)
+
+
+def _by_area(races):
+    worst = races[races["ratio"] < races["goal"]].head(_WORST)
+    frames = {"Furthest below their goal": worst[["area", "job", "peer", "ratio", "goal"]]}
+    for area, rows in races.sort_index().groupby("area"):
+        frames[f"Races: {area}"] = rows.drop(columns="area").dropna(axis=1, how="all")
+    return frames
+
+
 def _ranked(races):
     races = races.reindex(columns=[*_COLUMNS, *races.columns.difference(_COLUMNS, sort=False)])
+    races["peer"] = races["peer"].map(lambda name: _SPELLINGS.get(name, name))
     return races.iloc[np.argsort((races["ratio"] / races["goal"]).to_numpy(), kind="stable")]
 
 
 def _tally(races):
-    ratios = races["ratio"]
+    ratios, is_baseline = races["ratio"], races["peer"].isin(_BASELINES)
     return (
         f"Races: {len(races)}. Goal met: {(ratios >= races['goal']).sum()}. "
         f"Goal missed: {(ratios < races['goal']).sum()}. "
-        f"Slower than the peer: {(ratios < 1).sum()}. "
+        f"Slower than a peer: {(ratios[~is_baseline] < 1).sum()}. "
+        f"Slower than a baseline: {(ratios[is_baseline] < 1).sum()}. "
         f"Without a ratio, because they failed or lack a peer: {ratios.isna().sum()}."
     )
 
