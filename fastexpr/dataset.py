@@ -131,7 +131,8 @@ class Dataset:
             )
         _GENES.hold(self, align_table(genes, gene_ids, self.shape[0], "gene", sample_ids))
         _SAMPLES.hold(self, align_table(samples, sample_ids, self.shape[1], "sample", gene_ids))
-        self._check_ids()
+        if genes is not None or gene_ids is not None:
+            self._check_ids()
         if lengths is not None:
             self.lengths = self.aligned(lengths, "lengths")
 

@@ -27,7 +27,8 @@ def as_ids(labels: Any) -> pd.Index:
     if _is_text(index):
         return index
     if _is_numbering(index):
-        return _numbered_ids(len(index)).rename(index.name)
+        # A copy, or shuffling one result's ids in place would mislabel every later dataset.
+        return _numbered_ids(len(index)).copy(index.name, deep=True)
     return pd.Index([str(label) for label in index.tolist()], name=index.name)
 
 

@@ -47,3 +47,8 @@ def test_a_repeated_id_matters_only_if_it_is_needed():
     assert fx.Dataset(COUNTS, table).shape == (4, 3)
     with pytest.raises(fx.InputError, match="repeats the sample 'MCL1-A'"):
         fx.Dataset(COUNTS, table.rename({"q": "MCL1-A"}))
+
+
+def test_changing_a_results_numbered_ids_leaves_later_datasets_alone():
+    fx.Dataset(np.ones((3, 2))).to_frame().index.array[0] = "2"
+    assert fx.Dataset(np.ones((3, 2))).genes.index.tolist() == ["0", "1", "2"]
