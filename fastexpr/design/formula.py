@@ -200,13 +200,13 @@ def _materialise(formula: Any, frame: pd.DataFrame, text: str) -> Any:
     from formulaic.errors import FormulaicError
     from formulaic.transforms import C
 
-    def complete_factor(values: Any, *contrasts: Any, levels: Any = None, **options: Any) -> Any:
+    def complete_factor(data: Any, *contrasts: Any, levels: Any = None, **options: Any) -> Any:
         # formulaic would put the samples of an unlisted level in the baseline.
-        if levels is not None and set(values).difference(levels):
+        if levels is not None and set(data).difference(levels):
             raise InputError(
                 "levels= must list every level. To leave samples out, use data.select."
             )
-        return C(values, *contrasts, levels=levels, **options)
+        return C(data, *contrasts, levels=levels, **options)
 
     try:
         with np.errstate(all="ignore"):

@@ -237,3 +237,8 @@ def test_an_interaction_cannot_be_held_in_a_group_without_samples():
     design = make_design(samples, "~ dex * C(age // 10)")
     with pytest.raises(fx.InputError, match="no samples in the group"):
         make_contrast(design, ("dex", "a", "b"), {"age": 55})
+
+
+def test_a_factor_may_be_given_by_keyword(samples):
+    matrix = make_design(samples, "~ C(data=drug, levels=['yes', 'no'])").matrix
+    assert matrix[:, 1].tolist() == [1, 0] * 12
