@@ -28,8 +28,11 @@ from fastexpr.tables import gene_table
 from fastexpr_kernels.bucket_ranks import average_ranks
 from fastexpr_kernels.jit import Bools, Floats
 from fastexpr_kernels.moments import gather, one_way_squares
+from fastexpr_kernels.rank_keys import LONGEST_ROW, rank_keys, rank_sums_of_keys
 from fastexpr_kernels.rank_tests import (
+    STATISTIC,
     finite_means,
+    look_up_tails,
     rank_sums,
     rank_sums_by_counting,
     signed_ranks,
@@ -41,7 +44,8 @@ _EXACT_GROUP, _EXACT_PAIRS, _EXACT_TIED_PAIRS = 8, 50, 13
 _MOST_EXACT = 100
 # With more samples, sorting is faster than comparing every two.
 _MOST_TO_COUNT = 24
-_map_ranks = partial(engine.map_genes, label="Ranking", block_cells=2**16, min_rows=16)
+_PROBED_GENES, _PROBED_SAMPLES = 3, 512
+_map_ranks = partial(engine.map_genes, label="Ranking", min_rows=16)
 
 
 class _Ranked(NamedTuple):
@@ -178,7 +182,7 @@ def _rank_sum(data: Dataset, layout: Layout, exact: bool | None) -> _Ranked:
     mean, results = walk(work, data.matrix, label="Ranking")
     m, n, stat, ties, effect = np.ascontiguousarray(results.T)
     total, top, smaller = m + n, m * n, np.minimum(m, n)
-    variance = top * (total**3 - total - ties) / np.maximum(12 * total * (total - 1), 1)
+    variance = top * ((total * total - 1) * total - ties) / np.maximum(12 * total * (total - 1), 1)
     limit = {None: _EXACT_GROUP, True: _MOST_EXACT, False: 0}[exact]
     tails = np.full((len(stat), 2), np.nan)
     wanted = (ties == 0) & (smaller > 0) & (smaller <= limit)
@@ -189,6 +193,28 @@ def _rank_sum(data: Dataset, layout: Layout, exact: bool | None) -> _Ranked:
 def _rank_sum_block(groups: Groups, span: slice, block: Floats) -> tuple[Floats, Floats]:
     if len(groups.order) <= _MOST_TO_COUNT:
         return rank_sums_by_counting(block, groups.order, len(groups[0]))
+    # Keys cannot settle gaps or many ties, and a few genes show whether those are the rule.
+    probe = np.sort(block[:: len(block) // _PROBED_GENES + 1, :_PROBED_SAMPLES])
+    if len(groups.order) > LONGEST_ROW or not (probe[:, 1:] > probe[:, :-1]).all(axis=1).any():
+        return _rank_sums_by_sorting(groups, block)
+    means, results = _rank_sums_by_keys(groups, block)
+    if len(rest := np.flatnonzero(np.isnan(results[:, STATISTIC]))):
+        means[rest], results[rest] = _rank_sums_by_sorting(groups, block[rest])
+    return means, results
+
+
+def _rank_sums_by_keys(groups: Groups, block: Floats) -> tuple[Floats, Floats]:
+    members = groups[0]
+    if len(groups.order) < block.shape[1]:
+        block, members = gather(block, groups.order), np.arange(len(members))
+    is_first = np.zeros(block.shape[1], np.int32)
+    is_first[members] = 1
+    means, scales, keys = rank_keys(block, is_first)
+    keys.sort()
+    return means, rank_sums_of_keys(block, is_first, scales, keys)
+
+
+def _rank_sums_by_sorting(groups: Groups, block: Floats) -> tuple[Floats, Floats]:
     first, second = gather(block, groups[0]), gather(block, groups[1])
     first.sort()
     second.sort()
@@ -236,14 +262,12 @@ def _fill_exact(
     m: Floats,
     n: Floats,
 ) -> None:
-    """Look the wanted genes up in the null distribution for their sizes."""
-    genes = np.flatnonzero(wanted)
-    codes, sizes = pd.factorize((n[genes] * (_MOST_EXACT + 1) + m[genes]).astype(np.int64))
-    for code, key in enumerate(sizes.tolist()):
-        cumulative = np.cumsum(chances(*divmod(key, _MOST_EXACT + 1)))
-        chosen = genes[codes == code] if len(sizes) > 1 else genes
-        observed = stat[chosen].astype(np.intp)
-        tails[:, 0][chosen], tails[:, 1][chosen] = cumulative[observed], cumulative[-1 - observed]
+    """Look the wanted genes up in the null distribution for their sizes, using up ``wanted``."""
+    # Each round serves every gene of the same sizes as the first that is still wanted.
+    while wanted.any():
+        gene = int(wanted.argmax())
+        cumulative = np.cumsum(chances(int(n[gene]), int(m[gene])))
+        look_up_tails(cumulative, stat, m, n, gene, wanted, tails)
 
 
 def _rank_sum_chances(larger: int, smaller: int) -> Floats:

@@ -31,7 +31,7 @@ NO_VARIANCE = "no residual variance"
 ROUNDING = 2 * np.finfo(np.float64).eps
 
 #: A pass that does so little per value that only large blocks hide the cost of fetching them.
-map_moments = partial(engine.map_genes, block_cells=2**18, min_rows=64)
+map_moments = partial(engine.map_genes, block_cells=2**18, min_rows=64, light=True)
 
 
 class Estimates(NamedTuple):

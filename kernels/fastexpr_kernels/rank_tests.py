@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from fastexpr_kernels.jit import Floats, Ints, compiled, inline, kernel, vector_kernel
+from fastexpr_kernels.jit import Bools, Floats, Ints, compiled, inline, kernel, vector_kernel
 from fastexpr_kernels.simd import WINDOW, count_window
 
 #: Columns of the results of ``rank_sums`` and ``signed_ranks``.
@@ -153,7 +153,7 @@ def _count_group(own: Floats, other: Floats) -> tuple[Floats, ...]:
     size, u, ties = np.zeros(_LANES), np.zeros(_LANES), np.zeros(_LANES)
     total, finite = np.zeros(_LANES), np.zeros(_LANES)
     low, high = np.full(_LANES, -math.inf), np.full(_LANES, -math.inf)
-    below, equal = np.empty(_LANES), np.empty(_LANES)
+    across, within = np.empty(_LANES, np.int64), np.empty(_LANES, np.int64)
     for i in range(len(own)):
         for lane in range(_LANES):
             value = own[i, lane]
@@ -161,16 +161,14 @@ def _count_group(own: Floats, other: Floats) -> tuple[Floats, ...]:
             finite[lane] += 1.0 if abs(value) < math.inf else 0.0
             total[lane] += value if abs(value) < math.inf else 0.0
     for i in range(len(own)):
+        _count(own, i, other, across)
+        _count(own, i, own, within)
         for lane in range(_LANES):
-            below[lane] = equal[lane] = 0.0
-        _count(own[i], other, below, equal)
+            below, equal = np.int32(across[lane]), np.int32(across[lane] >> 32)
+            u[lane] += below + 0.5 * equal
+            ties[lane] += max(float(np.int32(equal + (within[lane] >> 32))) ** 2 - 1.0, 0.0)
         for lane in range(_LANES):
-            u[lane] += below[lane] + 0.5 * equal[lane]
-            below[lane] = 0.0
-        _count(own[i], own, below, equal)
-        for lane in range(_LANES):
-            value, twice = own[i, lane], 2.0 * below[lane]
-            ties[lane] += max(equal[lane] ** 2 - 1.0, 0.0)
+            value, twice = own[i, lane], 2.0 * np.int32(within[lane])
             # The k-th value is the largest that has at most k below it.
             low[lane] = value if (twice < size[lane]) & (value > low[lane]) else low[lane]
             high[lane] = value if (twice <= size[lane]) & (value > high[lane]) else high[lane]
@@ -180,11 +178,20 @@ def _count_group(own: Floats, other: Floats) -> tuple[Floats, ...]:
 
 
 @inline
-def _count(values: Floats, rows: Floats, below: Floats, equal: Floats) -> None:
-    for j in range(len(rows)):
-        for lane in range(len(values)):
-            below[lane] += 1.0 if rows[j, lane] < values[lane] else 0.0
-            equal[lane] += 1.0 if rows[j, lane] == values[lane] else 0.0
+def _count(own: Floats, i: int, rows: Floats, counts: Ints) -> None:
+    """By lane, how many rows are below ``own[i]`` and how many equal, as ``count_window`` does."""
+    for lane in range(_LANES):
+        counts[lane] = _compare(rows[0, lane], own[i, lane]) if len(rows) % 2 else 0
+    for j in range(len(rows) % 2, len(rows), 2):
+        one, other = np.uint64(j), np.uint64(j + 1)
+        for lane in range(_LANES):
+            value = own[i, lane]
+            counts[lane] += _compare(rows[one, lane], value) + _compare(rows[other, lane], value)
+
+
+@inline
+def _compare(value: float, pivot: float) -> int:
+    return 1 if value < pivot else (_LOW_HALF + 1 if value == pivot else 0)
 
 
 @kernel
@@ -234,6 +241,20 @@ def _tied_tails(sizes: Floats, rank_sum: float) -> tuple[float, float]:
             start = stop
     observed = int(2 * rank_sum)
     return chances[: observed + 1].sum(), chances[observed:].sum()
+
+
+@kernel
+def look_up_tails(
+    cumulative: Floats, stat: Floats, m: Floats, n: Floats, first: int, wanted: Bools, tails: Floats
+) -> None:
+    """Fill in both tails of the wanted genes that have the sizes of ``first``, and tick them off.
+
+    ``cumulative`` is that of a symmetric distribution on the whole numbers from zero.
+    """
+    for gene in range(first, len(stat)):
+        if wanted[gene] and m[gene] == m[first] and n[gene] == n[first]:
+            observed, wanted[gene] = int(stat[gene]), False
+            tails[gene, 0], tails[gene, 1] = cumulative[observed], cumulative[-1 - observed]
 
 
 @vector_kernel

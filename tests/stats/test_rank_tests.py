@@ -99,3 +99,37 @@ def test_kruskal_wallis_matches_scipy(decimals):
     stat, p_values = by_gene(present, *split(data, "a", "xyz"))
     assert_agrees(table["stat"], stat, 1e-12)
     assert_agrees(table["p_value"], p_values, 1e-12)
+
+
+@pytest.mark.parametrize("sizes", [(13, 14), (200, 131), (33_000, 32_536), (33_000, 32_537)])
+def test_rank_sum_tells_ties_from_values_that_differ_in_the_last_bit(sizes):
+    n_genes, rng = (200 if sum(sizes) < 1000 else 6), np.random.default_rng(1)
+    data = two_groups(*sizes, n_genes)
+    values = np.sort(data.to_numpy())
+    for gene, row in enumerate(values[1:]):
+        # Most are near the median, and some make runs of three.
+        for place in len(row) // 2 + rng.integers(-12, 12, gene % 11):
+            row[place + 1] = rng.choice([row[place], np.nextafter(row[place], INF)])
+    data = fx.Dataset(rng.permuted(values, axis=1), data.samples[["group"]], scale="log2")
+    first, second = split(data)
+    table = fx.stats.wilcoxon(data, AB)
+    stat, p_values = stats.mannwhitneyu(first, second, axis=1)
+    assert table["stat"].tolist() == stat.tolist()
+    np.testing.assert_allclose(table["p_value"], p_values, rtol=1e-12)
+    assert table["effect"].tolist() == (np.median(first, 1) - np.median(second, 1)).tolist()
+
+
+def test_rank_sum_of_many_samples_takes_odd_genes_and_skips_other_levels():
+    rng = np.random.default_rng(2)
+    values, labels = rng.normal(size=(9, 90)), "abc" * 30
+    values[1, 0], values[2, 4], values[3, 7], values[4, 3:5] = NAN, INF, 1e300, (1e308, -1e308)
+    values[5] *= 1e-305
+    values[6, ::2], values[7, 2] = 0, NAN
+    data = rows(*values, labels=labels)
+    first, second = split(data)
+    table = fx.stats.wilcoxon(data, AB)
+    stat, p_values = by_gene(stats.mannwhitneyu, first, second)
+    assert table["stat"].tolist() == stat.tolist()
+    np.testing.assert_allclose(table["p_value"], p_values, rtol=1e-12)
+    assert_agrees(table["effect"], np.nanmedian(first, 1) - np.nanmedian(second, 1), 1e-14)
+    assert_agrees(table["mean"].iloc[7], np.mean([first[7], second[7]]), 1e-14)
