@@ -3,9 +3,10 @@
 A pair is compared on the features where both have a value.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from fastexpr import engine
 from fastexpr.dataset import Dataset
 from fastexpr.engine import plan
+from fastexpr.engine.matrix import ALL
 from fastexpr.engine.scheduler import stop_if_cancelled
 from fastexpr.errors import InputError, require_choice
 from fastexpr.explore.items import Between, Items, Spreads
@@ -35,6 +37,9 @@ _PART_CELLS, _CACHED_CELLS, _FEWEST_FEATURES = 2**21, 2**17, 512
 # The share of a sum of squares below which a variance is rounding error.
 _NO_VARIANCE = 1e-13
 _CORNER = slice(0, 32)
+_SMALLEST_SHARED_WORK = 2**24
+
+_Sums: TypeAlias = list[Floats]
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,17 @@ class Pairs:
     @property
     def needs_whole_items(self) -> bool:
         return bool(self.bins or (self.metric == "spearman" and self.incomplete.any()))
+
+    @property
+    def worth_threads(self) -> bool:
+        return len(self) ** 2 * self.items.n_features > _SMALLEST_SHARED_WORK
+
+    @property
+    def splits_features(self) -> bool:
+        """Whether threads share a tile's features, which repeats less work than smaller tiles."""
+        plain_sums = not (self.bins or self.metric == PRECOMPUTED or self.incomplete.any())
+        deep = self.items.n_features >= len(self) * engine.current_settings().threads
+        return plain_sums and deep and self.worth_threads and not self.items.matrix.on_disk
 
     def unit_factors(self, span: slice = slice(None)) -> Floats:
         """One over the length of each centred item."""
@@ -217,9 +233,19 @@ class _Tile:
         self.gaps = bool(pairs.incomplete[rows].any() or pairs.incomplete[columns].any())
 
     def euclidean(self) -> Floats:
+        products, lengths, shared, *own = self._summed(self._euclidean_sums)
+        if not self.gaps:
+            lengths = np.add.outer(*([products.diagonal()] * 2 if self.mirror else own))
+        total = np.zeros(self.shape)
+        close = kernels.add_squared_distances(products, lengths, self.mirror, total)
+        for left, right in self._parts(_CACHED_CELLS) if len(close[0]) else ():
+            kernels.add_squared_differences(*self._blocks(left, right), *close, total)
+        return np.sqrt(self._scaled_up(total, shared), out=total)
+
+    def _euclidean_sums(self, features: slice) -> _Sums:
         products, lengths, shared = np.zeros(self.shape), self._no_counts(), self._no_counts()
         own = [np.zeros(side) for side in self.shape]
-        for left, right in self._parts(_CACHED_CELLS):
+        for left, right in self._parts(_CACHED_CELLS, features):
             # Any origin gives the same distances, but one amid the items cancels least.
             origin = _centre(left) if self.gaps else np.full(len(left), 1 / len(left)) @ left
             x = left - origin
@@ -232,22 +258,19 @@ class _Tile:
                 for squares, side in zip(own, (x, y), strict=True):
                     squares += np.einsum("ij,ij->i", side, side)
             products += x @ y.T
-        if not self.gaps:
-            lengths = np.add.outer(*([products.diagonal()] * 2 if self.mirror else own))
-        total = np.zeros(self.shape)
-        close = kernels.add_squared_distances(products, lengths, self.mirror, total)
-        for left, right in self._parts(_CACHED_CELLS) if len(close[0]) else ():
-            kernels.add_squared_differences(*self._blocks(left, right), *close, total)
-        return np.sqrt(self._scaled_up(total, shared), out=total)
+        return [products, lengths, shared, *own]
 
     def manhattan(self) -> Floats:
+        return self._scaled_up(*self._summed(self._manhattan_sums))
+
+    def _manhattan_sums(self, features: slice) -> _Sums:
         total, shared = np.zeros(self.shape), self._no_counts()
-        for left, right in self._parts(_CACHED_CELLS // 4):
+        for left, right in self._parts(_CACHED_CELLS // 4, features):
             x, y = self._blocks(left, right)
             kernels.add_absolute_differences(x, y, self.mirror, total)
             if self.gaps:
                 shared += _Common(x, y).counts()
-        return self._scaled_up(total, shared)
+        return [total, shared]
 
     def pearson(self) -> Floats:
         if not self.gaps:
@@ -289,23 +312,38 @@ class _Tile:
         return kernels.shared_information(left, right, pairs.bins, self.mirror, pairs.fewest)
 
     def _complete_correlations(self) -> Floats:
-        terms = (x @ y.T for x, y in self._centred_parts())
-        products = next(terms)
-        for term in terms:
-            products += term
+        (products,) = self._summed(self._centred_products)
         factors = self.pairs.unit_factors
         kernels.scale_products(products, factors(self.rows), factors(self.columns))
         return products
+
+    def _centred_products(self, features: slice) -> _Sums:
+        return [reduce(iadd, (x @ y.T for x, y in self._centred_parts(features)))]
+
+    def _summed(self, sums: Callable[[slice], _Sums]) -> _Sums:
+        """Sums over all features, which the threads share if there is no other tile for them."""
+        items = self.pairs.items
+        features = slice(0, items.n_features)
+        if self.shape != (len(items), len(items)) or not self.pairs.splits_features:
+            return sums(features)
+        shares = plan.split(features, -(-items.n_features // engine.current_settings().threads))
+        return [reduce(iadd, terms) for terms in zip(*engine.map_items(sums, shares), strict=True)]
 
     def _whole(self, features: slice = slice(None)) -> tuple[NDArray[Any], NDArray[Any]]:
         stop_if_cancelled()
         left = self.pairs.items.read(self.rows, features)
         return left, left if self.mirror else self.pairs.items.read(self.columns, features)
 
-    def _parts(self, cells: int = _PART_CELLS) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    def _parts(
+        self, cells: int, features: slice = ALL
+    ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
         """Both sides on runs of features, cut down to about ``cells`` once they are read."""
         items, depth = self.pairs.items, max(_FEWEST_FEATURES, cells // max(self.shape))
-        for left, right in map(self._whole, bands(items.matrix, items.across, self.depth)):
+        start, stop, _ = features.indices(items.n_features)
+        for band in bands(items.matrix, items.across, self.depth):
+            if band.stop <= start or band.start >= stop:
+                continue
+            left, right = self._whole(slice(max(band.start, start), min(band.stop, stop)))
             for part in plan.split(slice(0, left.shape[1]), depth):
                 yield left[:, part], right[:, part]
 
@@ -313,9 +351,9 @@ class _Tile:
         x = as_block(left)
         return x, x if self.mirror else as_block(right)
 
-    def _centred_parts(self) -> Iterator[tuple[Floats, Floats]]:
+    def _centred_parts(self, features: slice = ALL) -> Iterator[tuple[Floats, Floats]]:
         means = self.pairs.spreads.means[:, None]
-        for left, right in self._parts():
+        for left, right in self._parts(_PART_CELLS, features):
             x = left - means[self.rows]
             yield x, x if self.mirror else right - means[self.columns]
 

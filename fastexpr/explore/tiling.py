@@ -18,7 +18,6 @@ Result = TypeVar("Result")
 _LONGEST_SIDE, _TILES_PER_THREAD = 1200, 4
 # With missing values, a tile's work holds about this many arrays of the tile's or a part's size.
 _ARRAYS = 24
-_SMALLEST_SHARED_WORK = 2**24
 
 
 def tile_cells() -> int:
@@ -30,11 +29,12 @@ def tile_cells() -> int:
 def item_bands(pairs: Pairs, side: int | None = None) -> list[slice]:
     """The runs of items that make the sides of tiles, each of at most ``side``."""
     items, cells = pairs.items, tile_cells()
+    shared_within = side is None and pairs.splits_features
     side = side or min(_LONGEST_SIDE, math.isqrt(cells))
     if pairs.needs_whole_items:
         side = min(side, 8 * cells // items.n_features)
     threads = parallelism(items.matrix)
-    if threads > 1 and len(items) ** 2 * items.n_features > _SMALLEST_SHARED_WORK:
+    if threads > 1 and pairs.worth_threads and not (shared_within and side >= len(items)):
         # With b bands there is the work of b * b / 2 whole tiles, and each thread needs one.
         side = min(side, math.ceil(len(items) / math.sqrt(2 * threads)))
     return bands(items.matrix, items.axis, max(1, side))

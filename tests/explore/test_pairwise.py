@@ -138,3 +138,12 @@ def test_counts_are_only_ranked():
 def test_bad_requests(options, message):
     with pytest.raises(InputError, match=message):
         fx.explore.distances(**{"data": profiles(9, 4)} | options)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "pearson"])
+def test_threads_may_share_the_genes_of_one_tile(metric):
+    values = np.random.default_rng(0).normal(size=(5003, 60))
+    with fx.configure(threads=3):
+        found = fx.explore.distances(fx.Dataset(values, scale="log2"), metric)
+    name = {"manhattan": "cityblock", "pearson": "correlation"}.get(metric, metric)
+    assert_agrees(found, squareform(pdist(values.T, name)), 1e-12)
