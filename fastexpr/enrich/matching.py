@@ -214,13 +214,14 @@ def _mapping_columns(mapping: Any, genes: pd.DataFrame) -> list[Ids]:
     if isinstance(mapping, str | os.PathLike):
         try:
             with open_lines(mapping) as text:
-                mapping = pd.DataFrame(table_rows(text).rows)
+                rows = table_rows(text)[1]
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"{error} Nor have the data such a column.{suggestion(mapping, genes.columns)}"
             ) from error
-        if mapping.shape[1] < 2:
+        if (width := rows.widths.max()) < 2:
             raise text.error("a mapping needs a column for each kind of id.")
+        mapping = pd.DataFrame({at: rows.column(at) for at in range(width)})
         mapping = mapping.mask(mapping.isin(["NA", "N/A", "#N/A", "-", "---"]))
         return [plain_ids(column) for _, column in mapping.items()]
     if isinstance(mapping, Mapping):

@@ -110,7 +110,8 @@ def ora(
         "universe": len(matched.rows),
         "selected": int(sum(selected.sum() for selected in chosen.values())),
     }
-    return set_table(pd.concat([matched.info] * len(parts)), columns, record, columns["odds_ratio"])
+    info = matched.info if len(parts) == 1 else pd.concat([matched.info] * len(parts))
+    return set_table(info, columns, record, columns["odds_ratio"])
 
 
 def _test(matched: Matched, selected: Bools, side: float) -> dict[str, Any]:

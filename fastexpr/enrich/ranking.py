@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastexpr.enrich.matching import Ids, Matched
+from fastexpr.enrich.matching import Ids, Matched, text_order
 from fastexpr_kernels.jit import Floats, Ints
 from fastexpr_kernels.running_sums import ROUNDING, leading_edges, set_extremes
 
@@ -56,6 +56,13 @@ class Ranking:
         """From the other end, which turns troughs into peaks."""
         n, order, weights = len(self.order), self.order[::-1].copy(), self.weights[::-1].copy()
         return Ranking(order, weights, n - self.ends[::-1], n - self.starts[::-1])
+
+    def with_ties_by(self, labels: Ids) -> "Ranking":
+        """With genes of equal score in the order of their labels."""
+        order, tied = self.order.copy(), np.flatnonzero(self.ends - self.starts > 1)
+        by_label = tied[text_order(labels[order[tied]])]
+        order[tied] = order[by_label[np.argsort(self.starts[by_label], kind="stable")]]
+        return replace(self, order=order)
 
     def with_exact_sums(self) -> "Ranking":
         """With weights rounded to whole numbers so large that sums of them only just stay exact."""

@@ -149,18 +149,17 @@ def running_score(
     evidence = evidence_of(ranking, by)
     sets = {"the set": genes}
     matched = match(evidence.genes, evidence.tested, evidence.merits, sets, mapping, (1, None))
-    matched = matched.in_order()
     scores = require_ranking(evidence, matched.rows)
-    ranked = Ranking.of(scores, weight)
+    ranked = Ranking.of(scores, weight, "quicksort").with_ties_by(matched.labels)
     member = matched.members.toarray()[0][ranked.order]
     hits, misses = np.cumsum(ranked.weights * member), np.cumsum(~member)
     sums = np.append(0, hits / hits[-1] - misses / misses[-1])
-    ends = np.append(0, pd.unique(ranked.ends))
+    ends = np.append(0, np.flatnonzero(ranked.ends == np.arange(1, len(sums))) + 1)
     running = np.interp(np.arange(1, len(sums)), ends, sums[ends])
     columns = {"score": scores[ranked.order], "member": member, "running": running}
     table = pd.DataFrame(columns, pd.Index(matched.labels[ranked.order], name="gene"))
     es = ranked.scores(SetsByGene.of(matched), 0.0 if evidence.signed else 1.0)[0]
-    table.attrs = {"es": float(es), "rank": int(ends[np.isclose(sums[ends], es, 0, 1e-9).argmax()])}
+    table.attrs = {"es": float(es), "rank": int(ends[(abs(sums[ends] - es) <= 1e-9).argmax()])}
     return table
 
 

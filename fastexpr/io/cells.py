@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>"})
 SPACES = " "
+REMARKS = ("#", "```")
 AMBIGUOUS = (
     "could have a decimal mark or a thousands separator. Name the decimal mark with "
     "decimal='.' or decimal=',', or save the numbers without separators."
 )
 
 _DELIMITERS = ";,|"
-_PADDING = {'"', *filter(str.isspace, map(chr, range(128)))} - {"\n"}
 _WORD = re.compile(r'"(?:[^"]|"")*"|\S+')
 _GAPS = "' \u202f\u2009\u2019"
 _NUMBER_LIKE = re.compile(
@@ -36,7 +36,9 @@ _NUMBERS = {
 _PLAIN = {mark: str.maketrans(mark, ".", other + _GAPS) for mark, other in ((".", ","), (",", "."))}
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _TWO_POINTS = re.compile(r"\.[^.\n]*\.")
-_JSON_NUMBERS = str.maketrans("", "", "0123456789+-.,eEnul")
+# JSON that has none of these is numbers and nulls.
+_NOT_IN_NUMBERS = b',"[]{t \t\n\rf'
+_PACKED_CELL = re.compile(rb"[^\0]+")
 _LONG_CODE = 1e15
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 _HARMLESS = re.compile(r"[-+]+|[-+]\d+(\.\d+)?|[-+]/[-+]")
@@ -81,14 +83,16 @@ def split(line: str, delimiter: str) -> list[str]:
     return list(map(str.strip, cells))
 
 
-def split_all(content: str, delimiter: str) -> list[Sequence[str]]:
-    """``split`` for each line of some text that ends with a line end."""
-    # Tuples, which the garbage collector soon stops visiting, take half the time of lists.
-    lines = content.split("\n")[:-1]
-    padded = not content.isascii() or any(mark in content for mark in _PADDING - {delimiter})
-    if padded or delimiter == SPACES:
-        return [tuple(split(line, delimiter)) for line in lines]
-    return [tuple(line.split(delimiter)) for line in lines]
+def packed(column: Sequence[str]) -> bytes:
+    """Cells as UTF-8, with a zero byte after each."""
+    return "\0".join([*column, ""]).encode()
+
+
+def unpacked(column: bytes) -> list[str]:
+    """The inverse of ``packed``."""
+    found = column.decode().split("\0")
+    found.pop()
+    return found
 
 
 def with_tabs(line: str) -> str:
@@ -106,12 +110,7 @@ def trimmed(cells: Sequence[str]) -> list[str]:
 
 def is_filler(cells: Sequence[str]) -> bool:
     """Whether a row is empty, a remark or the fence of a pasted table."""
-    return not any(cells) or (cells[0].startswith(("#", "```")) and not any(cells[1:]))
-
-
-def filled(rows: Sequence[Sequence[str]]) -> list[int]:
-    """The positions of the rows that are no filler."""
-    return [at for at, row in enumerate(rows) if row[0][:1] not in "#`" or not is_filler(row)]
+    return not any(cells) or (cells[0].startswith(REMARKS) and not any(cells[1:]))
 
 
 def is_missing(cell: str) -> bool:
@@ -132,18 +131,27 @@ def to_number(cell: str, decimal: str) -> float | None:
     return np.nan if is_missing(cell) else None
 
 
-def plain_numbers(column: Sequence[str]) -> NDArray[Any] | None:
-    """A column as programs write one, all at once. None if any cell needs a closer look."""
-    text = ",".join(["null" if cell in ("", "NA") else cell for cell in column])
-    if text.translate(_JSON_NUMBERS) or ("." in text and not _shows_point(column)):
+def plain_numbers(column: bytes) -> NDArray[Any] | None:
+    """A packed column as programs write one, all at once. None if a cell needs a closer look."""
+    if any(byte in column for byte in _NOT_IN_NUMBERS):
         return None
+    text = np.frombuffer(b"\0" + column, np.uint8)
+    ends = text == 0
+    listed = text + ends * np.uint8(ord(","))
+    # Only the end of an empty cell stays zero.
+    listed[1:][ends[1:] & ends[:-1]] = 0
+    json = listed[1:].tobytes().replace(b"\0", b"null,")
+    if b"N" in json:
+        json = json.replace(b"NA", b"null")
     try:
-        values = np.array(orjson.loads(f"[{text}]"), float)
+        found = orjson.loads(b"[%b]" % memoryview(json)[:-1])
     except orjson.JSONDecodeError:
         return None
-    if len(values) != len(column) or (abs(values) >= _LONG_CODE).any():
+    values = np.fromiter(found, float, len(found))
+    each = (cell[0].decode() for cell in _PACKED_CELL.finditer(column))
+    if (abs(values) >= _LONG_CODE).any() or (b"." in column and not _shows_point(each)):
         return None
-    return values if any(mark in text for mark in ".eEn") else values.astype(np.int64)
+    return values if any(mark in json for mark in b".eEn") else values.astype(np.int64)
 
 
 def find_decimal(cells: Collection[str], delimiter: str) -> str:

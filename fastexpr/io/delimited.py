@@ -68,7 +68,7 @@ def without_summaries(rows: Rows) -> Rows:
 
 def gene_table(source: str, columns: Columns, labels: Sequence[list[str]]) -> pd.DataFrame:
     """The ids and annotation of a table. Further ids, such as symbols, stay text as they are."""
-    ids = pd.Index(cells.restored(labels[0]))
+    ids = pd.Index(np.fromiter(cells.restored(labels[0]), object, len(labels[0])))
     ids.name = (columns.has_header and columns.names[columns.labels[0]]) or None
     report_dates(labels[0], source)
     annotation = {}

@@ -281,8 +281,10 @@ def _open_store(path: PathLike) -> Parsed | None:
     return Parsed(stored.matrix, stored.genes, stored.samples, stored.scale, stored.lengths)
 
 
-def read_table(path: Path, sheet: str | None) -> tuple[pd.DataFrame, bool]:
-    """A table, and whether its cells are all still text."""
+def read_table(
+    path: Path, sheet: str | None, *, amounts: bool = False
+) -> tuple[pd.DataFrame, bool]:
+    """A table, and whether it is still to be typed. ``amounts`` is that of ``read_cells``."""
     kind = kind_of(path)
     if kind == "parquet":
         return read_parquet_table(path), False
@@ -296,13 +298,13 @@ def read_table(path: Path, sheet: str | None) -> tuple[pd.DataFrame, bool]:
         with ExitStack() as stack:
             if len(files := expand([path], stack)) > 1:
                 raise InputError(f"{path} holds several files, not one table.")
-            return read_table(files[0], sheet)
+            return read_table(files[0], sheet, amounts=amounts)
     with open_sheet(path, sheet) if kind == "xlsx" else open_text(path) as text:
         if geo.is_geo(text):
             return geo.read_geo_samples(text), False
         if miniml.is_miniml(text):
             return miniml.read_miniml_samples(path), False
-        return read_cells(text, "\t" if kind == "xlsx" else None), True
+        return read_cells(text, "\t" if kind == "xlsx" else None, amounts=amounts), True
 
 
 def _transpose(parsed: Parsed) -> None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fastexpr.errors import InputError, listing
 from fastexpr.io import cells
+from fastexpr.io.grid import Grid
 from fastexpr.io.header import peek_rows
 from fastexpr.io.text import Text
 from fastexpr.labels import is_id_heading
@@ -24,67 +25,64 @@ _CODE = re.compile(r"0\d+|\d{16,}")
 _NO_LABEL = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>"})
 
 
-def read_cells(text: Text, delimiter: str | None = None) -> pd.DataFrame:
-    """A table under its header, with every cell as text and the rows numbered."""
-    delimiter = delimiter or peek_rows(text)[0]
-    numbers, rows = split_records(text, delimiter)
-    filled = cells.filled(rows)
-    at = _find_header(rows, filled)
-    names = cells.trimmed(rows[at])
+def read_cells(text: Text, delimiter: str | None = None, *, amounts: bool = False) -> pd.DataFrame:
+    """A table under its header, with every cell as text and the rows numbered.
+
+    With ``amounts``, later columns of plain decimals come as floats, unless headed as ids.
+    """
+    delimiter, rows = split_records(text, delimiter)
+    filled = rows.filled()
+    at = _find_header(rows, np.flatnonzero(filled))
+    names, header_line = cells.trimmed(rows.row(at)), int(rows.numbers[at])
     names[0] = names[0].removeprefix("#").strip()
-    below = [i for i in filled if i > at and (len(rows[i]) >= len(names) or rows[i][0][:1] != "#")]
-    if not (body := [rows[i] for i in below]):
-        raise text.error("there are no rows under the header.", numbers[at])
-    uneven = [i for i in below if len(rows[i]) != len(names)]
-    if 2 * sum(len(cells.trimmed(rows[i])) == len(names) + 1 for i in uneven) > len(body):
+    filled[: at + 1] = False
+    body = rows.take(filled & ((rows.widths >= len(names)) | ~rows.opens_with("#"))).restored()
+    if not len(body):
+        raise text.error("there are no rows under the header.", header_line)
+    widths = body.trimmed().widths
+    if 2 * np.count_nonzero(widths == len(names) + 1) > len(body):
         # R leaves out the name of the first column, but people also forget that of the last.
         if is_id_heading(names[0]) and not _has_row_names(body):
             raise text.error(
                 f"the header has {len(names)} cells, but the rows under it have "
                 f"{len(names) + 1}. Give the first or the last column a name.",
-                numbers[at],
+                header_line,
             )
-        names, uneven = ["", *names], below
-    for i in uneven:
-        if len(row := rows[i]) < len(names) or any(row[len(names) :]):
-            raise text.error(
-                f"{row[0][:60]!r} has {len(cells.trimmed(row))} cells, but the header has "
-                f"{len(names)}. Give every row a cell for each column, and put quotes round "
-                "any cell that contains the separator.",
-                numbers[i],
-            )
-    columns = [(name, [row[i] for row in body]) for i, name in enumerate(names)]
-    kept = [
-        (name or (f"column{i + 1}" if i else ""), column)
-        for i, (name, column) in enumerate(columns)
-        if name or any(column)
-    ]
-    if repeated := [name for name, _ in kept if names.count(name) > 1 and name]:
-        raise text.error(f"the column {listing(set(repeated))} repeats.", numbers[at])
-    table = pd.DataFrame(
-        {name: np.fromiter(cells.restored(column), object) for name, column in kept}, copy=False
-    )
+        names = ["", *names]
+    for i in np.flatnonzero((body.widths < len(names)) | (widths > len(names)))[:1].tolist():
+        raise text.error(
+            f"{body.row(i)[0][:60]!r} has {widths[i]} cells, but the header has "
+            f"{len(names)}. Give every row a cell for each column, and put quotes round "
+            "any cell that contains the separator.",
+            body.numbers[i],
+        )
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise text.error(f"the column {listing(set(repeated))} repeats.", header_line)
+    columns = {}
+    for i, name in enumerate(names):
+        if len(column := body.packed(i)) == len(body) and not name:
+            continue
+        decimals = amounts and bool(columns) and b"." in column and not is_id_heading(name)
+        if not decimals or (values := cells.plain_numbers(column)) is None:
+            values = np.fromiter(cells.unpacked(column), object, len(body))
+        columns[name or (f"column{i + 1}" if i else "")] = values
+    table = pd.DataFrame(columns, copy=False)
     table.attrs["semicolons"] = delimiter == ";"
     return table
 
 
-def read_records(text: Text, delimiter: str | None = None) -> list[tuple[int, list[str]]]:
-    """Each remaining row with its line number. A quoted cell may span lines."""
-    return [
-        (number, list(row)) for number, row in zip(*split_records(text, delimiter), strict=True)
-    ]
-
-
-def split_records(text: Text, delimiter: str | None) -> tuple[Sequence[int], list[Sequence[str]]]:
-    delimiter, head = peek_rows(text, delimiter)
+def split_records(text: Text, delimiter: str | None = None) -> tuple[str, Grid]:
+    """The delimiter and the remaining rows. A quoted cell may span lines."""
+    named, head = peek_rows(text, delimiter)
+    delimiter = named
     if delimiter == cells.SPACES and len({len(row) for row in head if any(row)}) > 2:
         delimiter = "\t"
     text.skip(not any(head[0]))
-    first, content = text.line_number, "".join(block.text for block in text.blocks())
-    quoted = delimiter != cells.SPACES and '"' in content
-    if not (quoted and any(line.count('"') % 2 for line in content.split("\n"))):
-        rows = cells.split_all(content, delimiter)
-        return range(first, first + len(rows)), rows
+    first, content = text.line_number, text.rest()
+    if (grid := Grid.split(content, delimiter, first)) is not None:
+        return named, grid
+    if delimiter == cells.SPACES or not any(line.count('"') % 2 for line in content.split("\n")):
+        return named, Grid.by_line(content, delimiter, first)
     reader = csv.reader(io.StringIO(content), delimiter=delimiter, strict=True)
     numbers, rows = [], []
     try:
@@ -93,7 +91,7 @@ def split_records(text: Text, delimiter: str | None) -> tuple[Sequence[int], lis
             rows.append([cell.strip() for cell in row] or [""])
     except csv.Error as error:
         raise text.error("a quote is not closed.", first + reader.line_num - 1) from error
-    return numbers, rows
+    return named, Grid.of_rows(rows, numbers)
 
 
 def typed(column: Sequence[str], delimiter: str = "\t", fallback: str = "") -> NDArray[Any]:
@@ -101,7 +99,10 @@ def typed(column: Sequence[str], delimiter: str = "\t", fallback: str = "") -> N
 
     ``fallback`` is the decimal mark if the cells are ambiguous. Without it they stay text.
     """
-    if (values := cells.plain_numbers(column)) is not None:
+    if _starts_with_label(column):
+        return as_text(column)
+    values = cells.plain_numbers(cells.packed(column))
+    if values is not None and len(values) == len(column):
         return values
     present = [cell for cell in dict.fromkeys(column) if not cells.is_missing(cell)]
     if all(cells.is_number(cell) and not _CODE.fullmatch(cell) for cell in present):
@@ -119,20 +120,15 @@ def typed(column: Sequence[str], delimiter: str = "\t", fallback: str = "") -> N
 
 def as_text(column: Sequence[str]) -> NDArray[Any]:
     """Cells as they are, or NaN where they are missing."""
-    return np.array([np.nan if cell in _NO_LABEL else cell for cell in column], object)
+    if not _NO_LABEL.isdisjoint(column):
+        column = [np.nan if cell in _NO_LABEL else cell for cell in column]  # type: ignore[misc]
+    return np.fromiter(column, object, len(column))
 
 
-def with_types(table: pd.DataFrame, semicolons: bool = False, fallback: str = "") -> pd.DataFrame:
+def with_types(table: pd.DataFrame, semicolons: bool = False) -> pd.DataFrame:
     """A table of text cells with numbers as numbers. Columns of ids stay text."""
-    columns = {}
-    for name, column in table.items():
-        values = typed(column.tolist(), ";" if semicolons else ",", fallback)
-        ids = (
-            is_id_heading(str(name))
-            and values.dtype.kind != "O"
-            and not np.any(np.modf(values)[0] > 0)
-        )
-        columns[name] = as_text(column.tolist()) if ids else values
+    delimiter = ";" if semicolons else ","
+    columns = {name: _column(name, column.tolist(), delimiter) for name, column in table.items()}
     return pd.DataFrame(columns, index=table.index)
 
 
@@ -140,23 +136,39 @@ def with_users_types(
     table: pd.DataFrame, source: object, semicolons: bool, decimal: str | None
 ) -> pd.DataFrame:
     """``with_types``, except that amounts such as 1,200 are never left to pass for labels."""
-    marks, ambiguous = set(), []
+    delimiter, marks, ambiguous = ";" if semicolons else ",", set(), []
+    columns: dict[Any, Any] = dict.fromkeys(table.columns)
     for name, column in table.items():
-        if is_id_heading(str(name)):
-            continue
-        if cells.plain_numbers(found := column.tolist()) is not None:
-            marks.add("." if any("." in cell for cell in found) else "")
-            continue
-        present = {cell for cell in set(found) if not cells.is_missing(cell)}
-        if all(map(cells.is_number, present)):
-            try:
-                marks.add(cells.find_decimal(present, ";" if semicolons else ","))
-            except cells.AmbiguousNumberError as error:
-                ambiguous.append(f"{str(error)!r} in column {name!r}")
+        if column.dtype.kind == "f":
+            columns[name] = column.to_numpy()
+            marks.add(".")
+        elif not is_id_heading(str(name)):
+            if _starts_with_label(found := column.tolist()):
+                columns[name] = as_text(found)
+                continue
+            columns[name] = cells.plain_numbers(packed := cells.packed(found))
+            if columns[name] is not None:
+                marks.add("." if b"." in packed else "")
+                continue
+            present = {cell for cell in set(found) if not cells.is_missing(cell)}
+            if all(map(cells.is_number, present)):
+                try:
+                    marks.add(cells.find_decimal(present, delimiter))
+                except cells.AmbiguousNumberError as error:
+                    ambiguous.append(f"{str(error)!r} in column {name!r}")
     marks = {decimal} if decimal else marks - {""}
     if ambiguous and len(marks) != 1:
         raise InputError(f"{source}: {ambiguous[0]} {cells.AMBIGUOUS}")
-    return with_types(table, semicolons, min(marks, default=""))
+    for name, values in columns.items():
+        if values is None:
+            columns[name] = _column(name, table[name].tolist(), delimiter, min(marks, default=""))
+    return pd.DataFrame(columns, index=table.index)
+
+
+def _column(name: object, column: list[str], delimiter: str, fallback: str = "") -> NDArray[Any]:
+    values = typed(column, delimiter, fallback)
+    ids = is_id_heading(str(name)) and values.dtype.kind != "O"
+    return as_text(column) if ids and not np.any(np.modf(values)[0] > 0) else values
 
 
 def with_id_index(table: pd.DataFrame) -> pd.DataFrame:
@@ -172,29 +184,34 @@ def with_id_index(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _has_row_names(rows: list[Sequence[str]]) -> bool:
+def _starts_with_label(column: Sequence[str]) -> bool:
+    return any(not (cells.is_number(cell) or cells.is_missing(cell)) for cell in column[:1])
+
+
+def _has_row_names(rows: Grid) -> bool:
     """Whether the second column could be ids, so that a heading of ids belongs above it."""
-    first, second = zip(*(row[:2] for row in rows if len(row) > 1), strict=True)
+    rows = rows.take(rows.widths > 1)
+    first, second = rows.column(0), rows.column(1)
     like_ids = not all(map(cells.is_number, second)) or all(map(str.isdecimal, first + second))
     return like_ids and len(set(second)) == len(second)
 
 
-def _find_header(rows: list[Sequence[str]], every_filled: list[int]) -> int:
-    if not every_filled:
+def _find_header(grid: Grid, every_filled: NDArray[np.intp]) -> int:
+    if not len(every_filled):
         return 0
-    later = every_filled[len(every_filled) // 2 :][:100]
-    width = mode(len(cells.trimmed(rows[at])) for at in later)
-    filled = every_filled[: _PREAMBLE_ROWS + 1]
-    wide = [
-        at
-        for at in filled
-        if at < _PREAMBLE_ROWS + filled[0] and sum(map(bool, rows[at])) >= width - 1
-    ]
-    for at in wide:
-        if is_id_heading(rows[at][0]) and len(cells.trimmed(rows[at])) >= width:
+    later = grid.take(every_filled[len(every_filled) // 2 :][:100])
+    width = mode(later.trimmed().widths.tolist())
+    filled = every_filled[: _PREAMBLE_ROWS + 1].tolist()
+    rows, wide = {}, []
+    for at in filled:
+        rows[at] = row = grid.row(at)
+        if at >= _PREAMBLE_ROWS + filled[0] or sum(map(bool, row)) < width - 1:
+            continue
+        wide.append(at)
+        if is_id_heading(row[0]) and len(cells.trimmed(row)) >= width:
             # A label such as "Tx" also reads as a heading, but has the true header above it.
             run = [above for above in wide if all(i in filled for i in range(above, at))]
-            headed = (i for i in run if all(rows[i][:width]) and any(map(is_id_heading, rows[i])))
-            return min(at, next(headed, at))
+            whole = (i for i in run if all(rows[i][:width]))
+            return next((i for i in whole if any(map(is_id_heading, rows[i]))), at)
     plausible = (at for at in wide if at + 1 in filled and not rows[at][0].startswith("# "))
     return next(plausible, min(filled))

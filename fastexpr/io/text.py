@@ -85,6 +85,17 @@ class Text:
             self.line_number += block.n_lines
             yield block
 
+    def rest(self) -> str:
+        """Take all the remaining lines as one text."""
+        return "".join([self.without_zeros(block) for block in self.blocks()])
+
+    def without_zeros(self, block: Block) -> str:
+        """The text of a block, in which a zero byte would pass for the end of a cell."""
+        if (at := block.text.find("\0")) >= 0:
+            line = block.first_line + block.text.count("\n", 0, at)
+            raise self.error("there is a zero byte, so the file is damaged. Copy it again.", line)
+        return block.text
+
     def _extend(self) -> bool:
         piece = canonical(next(self._pieces, ""))
         if piece and not piece.endswith("\n"):
@@ -156,13 +167,16 @@ class _Nameless(io.BufferedReader):
 
 
 def _pieces(path: Path, stream: IO[bytes], lines_read: Callable[[], int]) -> Iterator[str]:
-    head = bytearray()
-    with decompressing(path, lambda: head.count(b"\n")):
-        while len(head) < _ENCODING_BYTES and (more := stream.read1(2**16)):  # type: ignore[attr-defined]
-            head += more
+    reads, size = list[bytes](), 0
+    with decompressing(path, lambda: sum(read.count(b"\n") for read in reads)):
+        while size < _ENCODING_BYTES and (more := stream.read1(2**16)):  # type: ignore[attr-defined]
+            reads.append(more)
+            size += len(more)
+    head = b"".join(reads)
+    reads.clear()
     # A sample must not end inside a character, whether that has one byte or two.
     end = len(head) if len(head) < _ENCODING_BYTES else head.rfind(b"\n")
-    matches = from_bytes(bytes(head[: end + end % 2]), cp_isolation=_ENCODINGS, threshold=1)
+    matches = from_bytes(head[: end + end % 2], cp_isolation=_ENCODINGS, threshold=1)
     # Valid UTF-8 is no accident, though by its letters "TGF-β" ranks lower than its mojibake.
     texts = (match for match in matches if "\0" not in str(match)[:BLOCK_CHARS])
     match = min(texts, key=lambda text: "utf_8" not in text.could_be_from_charset, default=None)
@@ -171,8 +185,7 @@ def _pieces(path: Path, stream: IO[bytes], lines_read: Callable[[], int]) -> Ite
     # A start that is plain ASCII promises nothing about the rest.
     encoding = "utf_8" if match.encoding == "ascii" else match.encoding
     text = io.TextIOWrapper(io.BufferedReader(_Rejoined(head, stream)), encoding)
-    head.clear()
-    del match, matches
+    del head, match, matches
     try:
         with decompressing(path, lines_read):
             while piece := text.read(BLOCK_CHARS):
@@ -189,7 +202,7 @@ def _pieces(path: Path, stream: IO[bytes], lines_read: Callable[[], int]) -> Ite
 class _Rejoined(io.RawIOBase):
     """Bytes that were already read, then the rest of their stream, which may be a pipe."""
 
-    def __init__(self, head: bytearray, rest: IO[bytes]) -> None:
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
         self._head, self._rest = io.BytesIO(head), rest
 
     def readable(self) -> bool:

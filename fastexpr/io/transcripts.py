@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fastexpr.errors import InputError, listing, warn
 from fastexpr.io.sources import existing
 from fastexpr.io.spool import Spool
-from fastexpr.io.tables import read_records
+from fastexpr.io.tables import split_records
 from fastexpr.io.text import open_text
 
 _SPELLINGS: list[Callable[[str], str]] = [
@@ -75,10 +75,12 @@ def _pairs(tx2gene: Any) -> list[tuple[str, str]]:
     """The first two columns. A header is harmless: it maps a transcript that does not exist."""
     if isinstance(tx2gene, str | os.PathLike):
         with open_text(existing(tx2gene)) as text:
-            rows = [row for _, row in read_records(text) if len(row) > 1]
+            rows = split_records(text)[1]
+        rows = rows.take(rows.widths > 1)
         # R's write.table and write.csv put row numbers first.
-        numbered = [row[0] for row in rows[1:4]] == ["1", "2", "3"] and len(rows[1]) > 2
-        pairs = [row[1:3] if numbered else row[:2] for row in rows[numbered:]]
+        numbered = int(rows.take(slice(1, 4)).column(0) == ["1", "2", "3"] and rows.widths[1] > 2)
+        rows = rows.take(slice(numbered, None))
+        pairs: list[Any] = list(zip(rows.column(numbered), rows.column(numbered + 1), strict=True))
     elif isinstance(tx2gene, Mapping | pd.Series):
         pairs = [[str(name), gene] for name, gene in tx2gene.items()]
     else:

@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from fastexpr_kernels.jit import inline, kernel
+from fastexpr_kernels.jit import Ints, inline, kernel
 from fastexpr_kernels.simd import trailing_zeros
 
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -41,8 +41,9 @@ def _digest(text: Bytes, start: int) -> tuple[np.uint64, int]:
         chunk = _eight_bytes(text, start + length)
         zeros = (chunk - _LOW_BITS) & ~chunk & _HIGH_BITS
         if zeros:
-            chunk &= (zeros ^ (zeros - np.uint64(1))) >> np.uint64(8)
-            return (digest ^ chunk) * _GOLDEN, length + (trailing_zeros(np.int64(zeros)) >> 3)
+            # A name of its own: were ``chunk`` changed, Numba 0.68 would lose it below the branch.
+            last = chunk & ((zeros ^ (zeros - np.uint64(1))) >> np.uint64(8))
+            return (digest ^ last) * _GOLDEN, length + (trailing_zeros(np.int64(zeros)) >> 3)
         digest, length = (digest ^ chunk) * _GOLDEN, length + 8
         digest ^= digest >> np.uint64(29)
 
@@ -50,22 +51,27 @@ def _digest(text: Bytes, start: int) -> tuple[np.uint64, int]:
 @inline
 def _same(text: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
     """Whether two words of this length, which is at least eight, are equal."""
-    differ = _eight_bytes(text, start + length - 8) ^ _eight_bytes(other, other_start + length - 8)
-    for at in range(0, length - 8, 8):
-        differ |= _eight_bytes(text, start + at) ^ _eight_bytes(other, other_start + at)
-    return differ == 0
+    differ, at = np.uint64(0), length - 8
+    # Not a range, which would be vectorised at a cost that only very long words repay.
+    while not differ and at > 0:
+        differ = _eight_bytes(text, start + at) ^ _eight_bytes(other, other_start + at)
+        at -= 8
+    return (differ | (_eight_bytes(text, start) ^ _eight_bytes(other, other_start))) == 0
 
 
-def number_words(text: Bytes, n_words: int) -> tuple[Codes, Bytes]:
-    """Number words that each end in a zero byte, by first appearance. Also the distinct ones."""
-    bits = _FIRST_BITS
-    while len((found := _number_words(text, n_words, bits))[0]) < n_words:
+def number_words(text: Bytes, n_words: int, places: Ints | None = None) -> tuple[Codes, Bytes]:
+    """Number words that each end in a zero byte, by first appearance. Also the distinct ones.
+
+    They follow one another, unless ``places`` says where each starts. No two may overlap.
+    """
+    bits, places = _FIRST_BITS, np.empty(0, np.int64) if places is None else places
+    while len((found := _number_words(text, n_words, places, bits))[0]) < n_words:
         bits += 2
     return found
 
 
 @kernel
-def _number_words(text: Bytes, n_words: int, bits: int) -> tuple[Codes, Bytes]:
+def _number_words(text: Bytes, n_words: int, places: Ints, bits: int) -> tuple[Codes, Bytes]:
     """Stops early if its hash table, of ``2**bits`` slots, gets half full."""
     codes, distinct = np.empty(n_words, np.int32), np.empty(len(text), np.uint8)
     slots, shift, last = np.full(1 << bits, -1, np.int32), np.uint64(64 - bits), (1 << bits) - 1
@@ -74,6 +80,8 @@ def _number_words(text: Bytes, n_words: int, bits: int) -> tuple[Codes, Bytes]:
     for word in range(n_words):
         if n_found == len(digests):
             return codes[:word], distinct
+        if len(places):
+            at = places[word]
         digest, length = _digest(text, at)
         slot = np.int64(digest >> shift)
         while True:
@@ -100,12 +108,13 @@ def _number_words(text: Bytes, n_words: int, bits: int) -> tuple[Codes, Bytes]:
 def renumbered(bounds: Codes, codes: Codes, numbers: Codes) -> tuple[Codes, Codes]:
     """Runs of codes with each replaced by its number, less repeats and the numbers that are -1."""
     kept, kept_bounds = np.empty(len(codes), np.int32), np.zeros(len(bounds), np.int32)
-    last_run, at = np.full(max(numbers.max(), 0) + 1, -1, np.int32), np.uint64(0)
+    last_run, at = np.full(max(numbers.max(), 0) + 2, -1, np.int32), np.uint64(0)
     for run in range(len(bounds) - 1):
         for i in range(np.uint64(bounds[run]), np.uint64(bounds[run + 1])):
             number = numbers[np.uint32(codes[i])]
-            if number >= 0 and last_run[np.uint32(number)] != run:
-                kept[at], last_run[np.uint32(number)] = number, run
-                at += np.uint64(1)
+            # Without a branch, since which numbers are -1 cannot be predicted.
+            kept[at], slot = number, np.uint32(number + 1)
+            at += np.uint64((number >= 0) & (last_run[slot] != run))
+            last_run[slot] = run
         kept_bounds[run + 1] = at
     return kept_bounds, kept[:at]

@@ -235,3 +235,11 @@ def test_th1_agrees_with_fgsea():
     assert z.max() < 4
     assert z[theirs["nMoreExtreme"] > 5].abs().max() < 4
     assert z[theirs["nMoreExtreme"] > 5].std() < 1.3
+
+
+def test_a_walk_lists_tied_genes_by_name():
+    scores = {"e": 1, "z": 3, "b": -2, "d": 1, "c": 1, "a": -2, "m": 0}
+    walk = fx.enrich.running_score(scores, ["z", "d"])
+    assert walk.index.tolist() == list("zcdemab")
+    # 3/4 after z; the tie adds 1/4 and takes 2/5, in three equal steps.
+    np.testing.assert_allclose(walk["running"], [0.75, 0.7, 0.65, 0.6, 0.4, 0.2, 0], atol=1e-12)

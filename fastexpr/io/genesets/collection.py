@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastexpr.errors import InputError, listing
+from fastexpr.io.grid import coded
 
 _SPACES = " \t\r\n\u00a0"
 
@@ -54,19 +55,25 @@ class GeneSets(Mapping[str, list[str]]):
                 raise InputError(
                     f"The set {names[at]!r} must be a list of genes, not {reprlib.repr(lists[at])}."
                 )
-        index = pd.Index(names, dtype=object)
         if len(set(names)) < len(names):
+            index = pd.Index(names, dtype=object)
             raise InputError(f"Several sets are called {listing(index[index.duplicated()])}.")
         bounds = np.cumsum([0, *map(len, lists)])
         if not bounds[-1]:
             raise InputError("The gene sets are all empty.")
-        codes, distinct = _numbered(lists, int(bounds[-1]))
+        return cls.of_codes(names, bounds, *_numbered(lists, int(bounds[-1])))
+
+    @classmethod
+    def of_codes(cls, names: list[str], bounds: Any, codes: Any, distinct: list[Any]) -> "GeneSets":
+        """Sets that are runs of codes, each of which is the position of a gene in ``distinct``."""
         if (ids := as_text_ids(distinct)).tolist() == distinct:
             members = _sparse_rows(bounds, codes, len(ids))
         else:
             numbers, ids = pd.factorize(ids)
             members = renumber(bounds, codes, numbers, len(ids))
-        return cls(pd.DataFrame(index=index), pd.Index(ids, dtype=object), members)
+        return cls(
+            pd.DataFrame(index=pd.Index(names, dtype=object)), pd.Index(ids, dtype=object), members
+        )
 
     def __getitem__(self, name: str) -> list[str]:
         row = self.info.index.get_loc(name)
@@ -122,19 +129,15 @@ def as_text_ids(ids: Any) -> NDArray[np.object_]:
 
 def _numbered(lists: list[Any], total: int) -> tuple[NDArray[Any], list[Any]]:
     """A code for each member of each list, and the distinct members."""
-    from fastexpr_kernels.set_members import PADDING, number_words
-
     # Hashing one long text is several times faster than hashing each of its Python strings.
     with suppress(TypeError, UnicodeError):
-        joined = bytearray()
+        packed = bytearray()
         for genes in filter(len, lists):
-            joined += "\0".join(genes).encode()
-            joined.append(0)
-        joined += bytes(PADDING)
-        text = np.frombuffer(joined, np.uint8)
-        if len(text) - np.count_nonzero(text) == total + PADDING:
-            codes, distinct = number_words(text, total)
-            return codes, distinct.tobytes().decode().split("\0")[:-1]
+            packed += "\0".join(genes).encode()
+            packed.append(0)
+        codes, distinct = coded(packed)
+        if len(codes) == total:
+            return codes, distinct
     members = np.fromiter(chain.from_iterable(lists), object, total)
     try:
         numbers, found = pd.factorize(members, use_na_sentinel=False)

@@ -1,5 +1,7 @@
 """What is tested for enrichment: a ranking, a list of genes, or a saved table of results."""
 
+import string
+
 import numpy as np
 import pandas as pd
 
@@ -7,12 +9,14 @@ from fastexpr.errors import InputError, require_choice
 from fastexpr.files import PathLike
 from fastexpr.io import cells
 from fastexpr.io.genesets.rows import is_gene_heading, open_lines, table_rows
+from fastexpr.io.grid import Grid
 from fastexpr.io.reading import read_table
 from fastexpr.io.sources import existing
 from fastexpr.io.tables import with_users_types
 from fastexpr.labels import folded, own_ids
 
 _RESULT_COLUMNS = ("mean", "log2fc", "effect", "se", "stat", "df", "auc", "p_value", "p_adj")
+_PLAIN_BYTES = f"\0{string.ascii_letters}{string.digits}._-:".encode()
 
 
 def read_rnk(path: PathLike, *, decimal: str | None = None) -> pd.Series:
@@ -28,29 +32,26 @@ def read_rnk(path: PathLike, *, decimal: str | None = None) -> pd.Series:
     """
     require_choice("decimal", decimal, [".", ",", None])
     with open_lines(path) as text:
-        table = table_rows(text)
-    last = table.rows[0][-1]
-    table = table.below(not (cells.is_number(last) or cells.is_missing(last)))
-    if (widths := set(map(len, table.rows))) <= {1}:
+        delimiter, rows = table_rows(text)
+    last = rows.row(0)[-1]
+    rows = rows.take(slice(int(not (cells.is_number(last) or cells.is_missing(last))), None))
+    if not (rows.widths > 1).any():
         raise text.error("there are no lines with a gene and its score.")
-    scores = table.column(1)
-    try:
-        values = _scores(scores, decimal, table.delimiter)
-    except cells.AmbiguousNumberError as error:
-        raise text.error(f"{str(error)!r} {cells.AMBIGUOUS}") from error
-    if widths != {2} or None in values:
-        for number, row, value in zip(table.numbers, table.rows, values, strict=True):
-            if value is None or len(row) > 2 or (len(row) == 1 and not _is_one_word(row[0])):
-                raise text.error(f"{' '.join(row)[:60]!r} is not a gene and one score.", number)
-    genes = pd.Index(table.column(0), dtype=object, name="gene")
-    return pd.Series(np.array(values, float), genes, name="score")
-
-
-def _scores(column: list[str], decimal: str | None, delimiter: str) -> list[float | None]:
-    if decimal != "," and (plain := cells.plain_numbers(column)) is not None:
-        return plain.tolist()
-    mark = decimal or cells.find_decimal(set(column), delimiter) or "."
-    return [cells.to_number(cell, mark) for cell in column]
+    genes, scores, wrong = rows.column(0), rows.packed(1), rows.widths > 2
+    if decimal == "," or (values := cells.plain_numbers(scores)) is None:
+        column = cells.unpacked(scores)
+        try:
+            mark = decimal or cells.find_decimal(set(column), delimiter) or "."
+        except cells.AmbiguousNumberError as error:
+            raise text.error(f"{str(error)!r} {cells.AMBIGUOUS}") from error
+        values = np.array([cells.to_number(cell, mark) for cell in column], object)
+        wrong |= [value is None for value in values]
+    for at in np.flatnonzero(wrong | (rows.widths == 1)).tolist():
+        if wrong[at] or not _is_one_word(genes[at]):
+            line = " ".join(rows.row(at))
+            raise text.error(f"{line[:60]!r} is not a gene and one score.", rows.numbers[at])
+    index = pd.Index(np.fromiter(genes, object, len(genes)), dtype=object, name="gene")
+    return pd.Series(values.astype(float), index, name="score")
 
 
 def read_gene_list(path: PathLike) -> list[str]:
@@ -63,17 +64,23 @@ def read_gene_list(path: PathLike) -> list[str]:
     ['TP53', 'EGFR']
     """
     with open_lines(path) as text:
-        rows = cells.split_all("".join(block.text for block in text.blocks()), "\t")
-    filled = cells.filled(rows)
-    filled = filled[bool(filled) and is_gene_heading(rows[filled[0]][0]) :]
-    genes = [rows[at][0].rstrip(",;") for at in filled]
-    for at, gene in zip(filled, genes, strict=True):
-        if any(rows[at][1:]) or not (gene.isalnum() or _is_one_word(gene)):
-            line = " ".join(cells.trimmed(rows[at]))
-            raise text.error(f"{line[:60]!r} is not one gene. Put one on a line.", at + 1)
-    if not genes:
+        rows = Grid.of_lines(text.rest(), "\t", 1).trimmed()
+    rows = rows.take(rows.filled())
+    if len(rows) and is_gene_heading(rows.row(0)[0]):
+        rows = rows.take(slice(1, None))
+    if not len(rows):
         raise text.error("there are no genes.")
-    return cells.restored(genes)
+    genes = cells.unpacked(column := rows.packed(0))
+    # Only other characters could part two genes, or be marks to drop.
+    if (rows.widths > 1).any() or column.translate(None, _PLAIN_BYTES):
+        genes = [gene.rstrip(",;") for gene in genes]
+        for at, (gene, width) in enumerate(zip(genes, rows.widths.tolist(), strict=True)):
+            if width > 1 or not _is_one_word(gene):
+                line = " ".join(rows.row(at))
+                problem = f"{line[:60]!r} is not one gene. Put one on a line."
+                raise text.error(problem, rows.numbers[at])
+        return cells.restored(genes)
+    return genes
 
 
 def read_results(path: PathLike) -> pd.DataFrame:
@@ -85,9 +92,9 @@ def read_results(path: PathLike) -> pd.DataFrame:
     >>> read_results("result.csv").to_dict("index")
     {'007': {'stat': 2.5, 'p_value': 0.01}}
     """
-    table, is_text = read_table(existing(path), None)
+    table, is_text = read_table(existing(path), None, amounts=True)
     spellings = {folded(name): name for name in _RESULT_COLUMNS if name not in table}
-    table = table.rename(columns=lambda name: spellings.pop(folded(str(name)), name))
+    table.columns = pd.Index([spellings.pop(folded(str(name)), name) for name in table])
     if own_ids(table.index) is None:
         others = [name for name in table if name not in _RESULT_COLUMNS]
         if not others:

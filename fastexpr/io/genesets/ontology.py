@@ -10,18 +10,19 @@ import pandas as pd
 from fastexpr.files import PathLike
 from fastexpr.io import cells
 from fastexpr.io.genesets.rows import open_lines
-from fastexpr.io.text import Text
+from fastexpr.io.grid import Grid, coded
+from fastexpr.io.text import Block, Text
 
 _TAGS = ("id", "name", "namespace", "is_a", "relationship", "alt_id", "is_obsolete", "replaced_by")
 _OBO_LINE = re.compile(
-    rf"^[ \t]*(?:\[(\w+)\]|({'|'.join(_TAGS)}|default-namespace)[ \t]*:[ \t]*(\S.*))",
-    re.MULTILINE | re.IGNORECASE,
+    rf"\n[ \t]*+(?:\[(\w+)\]|({'|'.join(_TAGS)}|default-namespace)[ \t]*:[ \t]*(\S.*))",
+    re.IGNORECASE,
 )
 _NAME_END = re.compile(r"\s(!|\{\w+=).*")
 _ESCAPE = re.compile(r"\\(.)")
-_TERM_ID = re.compile(r"[A-Za-z_]+:\d+")
+_TERM_IDS = re.compile(rb'(?:[ "]*+[A-Za-z_]++:\d++[ "]*+\0)*+')
 # The columns of a GAF file that matter, and how many it has up to the last that is required.
-_GAF_COLUMNS = ("id", "symbol", "qualifier", "term", "evidence")
+_GAF_COLUMNS = {"id": 1, "symbol": 2, "qualifier": 3, "term": 4, "evidence": 6}
 _GAF_WIDTH = 15
 
 
@@ -60,7 +61,8 @@ def read_obo(path: PathLike) -> Ontology:
                 which = ids[1] if ids else tags.get("name", [f"number {len(terms) + 1}"])[0]
                 raise text.error(f"the term {which!r} needs a [Term] line and one id of its own.")
             term = ids[0].split()[0]
-            name = _ESCAPE.sub(r"\1", _NAME_END.sub("", tags.get("name", [""])[0])).strip()
+            name = _NAME_END.sub("", tags.get("name", [""])[0])
+            name = (_ESCAPE.sub(r"\1", name) if "\\" in name else name).strip()
             namespace = "".join(tags.get("namespace", [default])[0].split()[:1])
             obsolete = tags.get("is_obsolete", [""])[0].lower().startswith("true")
             terms.setdefault(term, (name, namespace, obsolete))
@@ -96,27 +98,30 @@ def read_gaf(path: PathLike) -> pd.DataFrame:
     >>> read_gaf("yeast.gaf").to_numpy().tolist()
     [['S1', 'HXK1', 'GO:0004396', 'IDA', True]]
     """
-    parts, terms = [], set[str]()
+    parts = {name: bytearray() for name in _GAF_COLUMNS}
     with open_lines(path) as text:
         for block in text.blocks():
-            rows = _annotations(text, block.text.split("\n"), block.first_line, terms)
-            parts += [np.array(rows, object).reshape(-1, len(_GAF_COLUMNS))]
-        if not sum(map(len, parts)):
+            rows = _annotations(text, block)
+            for name, at in _GAF_COLUMNS.items():
+                parts[name] += rows.packed(at)
+    columns = {}
+    for name, packed in parts.items():
+        codes, distinct = coded(packed)
+        if not distinct:
             raise text.error("there are no annotations.")
-    table = pd.DataFrame()
-    for name, column in zip(_GAF_COLUMNS, np.concatenate(parts).T, strict=True):
-        codes, distinct = pd.factorize(column)
-        table[name] = np.array([cell.strip().strip('"') for cell in distinct], object)[codes]
-    codes, qualifiers = pd.factorize(table.pop("qualifier"))
-    negating = np.array(["NOT" in re.split(r"[|, ]", cell.upper()) for cell in qualifiers])
-    return table.assign(negated=negating[codes])
+        if name == "qualifier":
+            words = (re.split(r'[|, "]', cell.strip().upper()) for cell in distinct)
+            negated = np.array(["NOT" in qualifier for qualifier in words])[codes]
+        else:
+            columns[name] = np.array([cell.strip().strip('"') for cell in distinct], object)[codes]
+    return pd.DataFrame(columns | {"negated": negated}, copy=False)
 
 
 def _stanzas(text: Text) -> Iterator[tuple[str, dict[str, list[str]]]]:
     """The kind of each stanza, starting with the header, and the values of the tags that matter."""
     kind, tags = "", dict[str, list[str]]()
     for block in text.blocks():
-        for opening, tag, value in _OBO_LINE.findall(block.text):
+        for opening, tag, value in _OBO_LINE.findall("\n" + block.text):
             if opening:
                 yield kind, tags
                 kind, tags = opening.lower(), {}
@@ -125,21 +130,19 @@ def _stanzas(text: Text) -> Iterator[tuple[str, dict[str, list[str]]]]:
     yield kind, tags
 
 
-def _annotations(text: Text, lines: list[str], first_line: int, terms: set[str]) -> list[str]:
-    """The cells that matter, row after row. ``terms`` gathers the ids that have been checked."""
-    found: list[str] = []
-    for number, line in enumerate(lines, first_line):
-        row = line.split("\t", 7)
-        if line.count("\t") < _GAF_WIDTH - 1 or row[4] not in terms or line[0] == "!":
-            row = line.split("\t")
-            if line.lstrip(' "').startswith("!") or cells.is_filler([c.strip() for c in row]):
-                continue
-            if len(row) < _GAF_WIDTH or not _TERM_ID.fullmatch(row[4].strip(' "')):
-                raise text.error(
-                    f"{line[:60]!r} is not a GAF annotation, which has at least {_GAF_WIDTH} "
-                    "cells, separated by tabs, with a term's id in the fifth.",
-                    number,
-                )
-            terms.add(row[4])
-        found += row[1], row[2], row[3], row[4], row[6]
-    return found
+def _annotations(text: Text, block: Block) -> Grid:
+    """The rows that are no remarks."""
+    rows = Grid.cut(text.without_zeros(block), "\t", block.first_line)
+    rows = rows.take(~rows.opens_with("!"))
+    kept, terms = rows.widths >= _GAF_WIDTH, rows.packed(_GAF_COLUMNS["term"])
+    if not _TERM_IDS.fullmatch(terms):
+        kept &= [bool(_TERM_IDS.fullmatch(term + b"\0")) for term in terms.split(b"\0")[:-1]]
+    for at in np.flatnonzero(~kept).tolist():
+        line = "\t".join(row := rows.row(at))
+        if not (line.lstrip(' "').startswith("!") or cells.is_filler([c.strip() for c in row])):
+            raise text.error(
+                f"{line[:60]!r} is not a GAF annotation, which has at least {_GAF_WIDTH} "
+                "cells, separated by tabs, with a term's id in the fifth.",
+                rows.numbers[at],
+            )
+    return rows.take(kept)

@@ -1,37 +1,22 @@
 """The rows of a narrow table that may lack a header."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
-from statistics import mode
-from typing import NamedTuple
+
+import numpy as np
 
 from fastexpr.errors import InputError
 from fastexpr.files import PathLike
 from fastexpr.io import cells
 from fastexpr.io.excel import open_sheet
-from fastexpr.io.header import peek_rows
+from fastexpr.io.grid import Grid
 from fastexpr.io.sources import existing, kind_of
 from fastexpr.io.tables import split_records
 from fastexpr.io.text import Text, open_text
 from fastexpr.labels import folded, is_id_heading
 
 _GENE_HEADING = re.compile(r"(\w*gene(id|symbol|name|stableid|stableidversion)?s?|uniprot\w*)")
-
-
-class Table(NamedTuple):
-    """Rows without their empty last cells, and the line on which each stands."""
-
-    delimiter: str
-    numbers: list[int]
-    rows: list[Sequence[str]]
-
-    def below(self, n_rows: int) -> "Table":
-        return Table(self.delimiter, self.numbers[n_rows:], self.rows[n_rows:])
-
-    def column(self, at: int) -> list[str]:
-        return [row[at] if len(row) > at else "" for row in self.rows]
 
 
 @contextmanager
@@ -44,25 +29,17 @@ def open_lines(path: PathLike) -> Iterator[Text]:
         yield text
 
 
-def table_rows(text: Text) -> Table:
-    """The rows without remarks, blank rows and titles."""
-    delimiter = peek_rows(text)[0]
-    numbers, rows = split_records(text, delimiter)
-    kept = [at for at, row in enumerate(rows) if row[0][:1] not in "#`" or _has_data(row)]
-    if not kept:
+def table_rows(text: Text) -> tuple[str, Grid]:
+    """The delimiter, and the rows without remarks, blank rows, titles and empty last cells."""
+    delimiter, rows = split_records(text)
+    rows = rows.trimmed()
+    rows = rows.take((rows.widths > 0) & ~rows.opens_with(*cells.REMARKS)).restored()
+    if not len(rows):
         raise text.error("the file is empty.")
-    rows = [row if row[-1] else cells.trimmed(row) for row in map(rows.__getitem__, kept)]
-    if "'" in "".join(chain.from_iterable(rows)):
-        rows = list(map(cells.restored, rows))
-    table = Table(delimiter, list(map(numbers.__getitem__, kept)), rows)
     # Only a row of a single cell can pass for a title, so that no row of data is lost.
-    if len(rows[0]) == 1 and mode(map(len, rows)) > 1:
-        return table.below(next(at for at, row in enumerate(rows) if len(row) > 1))
-    return table
-
-
-def _has_data(row: Sequence[str]) -> bool:
-    return any(row) and not row[0].startswith(("#", "```"))
+    if rows.widths[0] == 1 and np.bincount(rows.widths).argmax() > 1:
+        rows = rows.take(slice((rows.widths > 1).argmax(), None))
+    return delimiter, rows
 
 
 def is_gene_heading(cell: str) -> bool:

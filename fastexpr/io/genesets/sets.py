@@ -1,8 +1,6 @@
 """GMT files, and tables with a row for each gene of each set."""
 
 import re
-from collections.abc import Sequence
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +11,7 @@ from fastexpr.files import PathLike
 from fastexpr.io import cells
 from fastexpr.io.genesets.collection import GeneSets
 from fastexpr.io.genesets.rows import is_gene_heading, open_lines, table_rows
+from fastexpr.io.grid import Grid, runs
 from fastexpr.io.text import Text, suffix_of
 from fastexpr.labels import folded
 
@@ -54,29 +53,29 @@ def read_gmt(path: PathLike) -> GeneSets:
     >>> dict(read_gmt("sets.gmt"))
     {'glycolysis': ['HK1', 'PFKM']}
     """
-    sets: dict[str, list[str]] = {}
-    descriptions = {}
     with open_lines(path) as text:
         delimiter = _gmt_delimiter(text)
-        for number, line in enumerate(text.lines(), 1):
-            row = cells.split(line, delimiter)
-            if cells.is_filler(row) or (not sets and len(cells.trimmed(row)) == 1):
-                continue
-            if len(row) < 2 or not row[0]:
-                raise text.error(
-                    f"{line.strip()[:60]!r} is not a name, a description and genes, separated "
-                    "by tabs.",
-                    number,
-                )
-            name, genes = row[0], list(filter(None, row[2:]))
-            if name in sets and set(sets[name]) != set(genes):
-                raise text.error(f"{name!r} is also the name of another set. Rename one.", number)
-            sets[name], descriptions[name] = genes, row[1]
-        if not any(sets.values()):
-            raise text.error("no line has a name, a description and genes, separated by tabs.")
-    result = GeneSets.of(sets)
-    if any(not cells.is_missing(description) for description in descriptions.values()):
-        result.info["description"] = list(descriptions.values())
+        rows = Grid.of_lines(text.rest(), delimiter, 1)
+    rows = rows.take(rows.filled())
+    # Rows of one cell above the first set are titles.
+    rows = rows.take(np.logical_or.accumulate(rows.trimmed().widths > 1))
+    names, row_of = rows.column(0), dict[str, int]()
+    for at, (name, width) in enumerate(zip(names, rows.widths.tolist(), strict=True)):
+        if width < 2 or not name:
+            line = delimiter.join(rows.row(at)).strip()
+            problem = f"{line[:60]!r} is not a name, a description and genes, separated by tabs."
+            raise text.error(problem, rows.numbers[at])
+        if name in row_of and {"", *rows.row(row_of[name])[2:]} != {"", *rows.row(at)[2:]}:
+            problem = f"{name!r} is also the name of another set. Rename one."
+            raise text.error(problem, rows.numbers[at])
+        row_of[name] = at
+    rows = rows.take(np.array(list(row_of.values()), int))
+    codes, genes = rows.coded(rows.starts.take(runs(rows.firsts + 2, rows.widths - 2)))
+    if not any(genes):
+        raise text.error("no line has a name, a description and genes, separated by tabs.")
+    result = GeneSets.of_codes(list(row_of), np.append(0, np.cumsum(rows.widths - 2)), codes, genes)
+    if not all(map(cells.is_missing, descriptions := rows.column(1))):
+        result.info["description"] = descriptions
     return result
 
 
@@ -101,40 +100,43 @@ def read_set_table(
     {'hsa00010': ['10327', '124']}
     """
     with open_lines(path) as text:
-        table = table_rows(text)
-    first = list(table.rows[0])
+        rows = table_rows(text)[1]
+    first = rows.row(0)
     named = isinstance(set_column, str) or isinstance(gene_column, str)
     headed = named or any(_is_set_heading(cell) or is_gene_heading(cell) for cell in first)
-    header, table = (first, table.below(1)) if headed else ([], table)
-    rows = table.rows
-    if not rows or max(map(len, rows)) < 2:
+    header, rows = (first, rows.take(slice(1, None))) if headed else ([], rows)
+    if not (rows.widths > 1).any():
         raise text.error("there must be a column of sets and a column of genes.")
     sets, genes = _choose_columns(text, header, rows, set_column, gene_column)
     if not header:
-        width = len(first)
-        for number, row in zip(table.numbers, rows, strict=True):
-            if len(row) > width or (len(row) == 1 and " " in row[0]):
+        for at in np.flatnonzero((rows.widths > len(first)) | (rows.widths == 1)).tolist():
+            if len(row := rows.row(at)) > len(first) or " " in row[0]:
                 raise text.error(
-                    f"{row[0][:60]!r} has {len(row)} cells, but the first row has {width}. "
+                    f"{row[0][:60]!r} has {len(row)} cells, but the first row has {len(first)}. "
                     "Separate the cells by tabs. A GMT file must end in .gmt.",
-                    number,
+                    rows.numbers[at],
                 )
-    codes, names = pd.factorize(np.array(table.column(sets), object))
-    members = np.array(table.column(genes), object)
+    rows = rows.take(rows.places(genes)[1] > 0)
+    codes, names = rows.coded(rows.places(sets)[0])
     # Exports keep a row for each gene that is in no set.
-    kept = members.astype(bool) & ~np.array(list(map(cells.is_missing, names)))[codes]
-    if not kept.any():
+    if any(missing := list(map(cells.is_missing, names))):
+        rows = rows.take(~np.array(missing)[codes])
+        codes, names = rows.coded(rows.places(sets)[0])
+    if not len(rows):
         raise text.error("no row has both a set and a gene.")
-    codes, used = pd.factorize(codes[kept])
-    names, members = names[used], members[kept]
-    if all(name.startswith(("path:", "md:")) for name in names):
-        merged, names = pd.factorize(np.array([name.partition(":")[2] for name in names], object))
-        codes = merged[codes]
-        members = np.array([_KEGG_GENE.sub("", gene) for gene in members], object)
-    runs = np.split(members[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
-    result = GeneSets.of({name: run.tolist() for name, run in zip(names, runs, strict=True)})
-    if _is_reactome(rows := list(compress(rows, kept.tolist()))):
-        result.info["description"] = pd.Series({row[sets]: row[_REACTOME_NAME] for row in rows})
+    descriptions = None
+    if _is_reactome(rows):
+        descriptions = dict(zip(rows.column(sets), rows.column(_REACTOME_NAME), strict=True))
+    if from_kegg := all(name.startswith(("path:", "md:")) for name in names):
+        merged, bare = pd.factorize(np.array([name.partition(":")[2] for name in names], object))
+        codes, names = merged[codes], bare.tolist()
+    members, ids = rows.coded(rows.places(genes)[0][np.argsort(codes, kind="stable")])
+    if from_kegg:
+        numbers, bare = pd.factorize(np.array([_KEGG_GENE.sub("", id_) for id_ in ids], object))
+        members, ids = numbers[members], bare.tolist()
+    result = GeneSets.of_codes(names, np.append(0, np.bincount(codes).cumsum()), members, ids)
+    if descriptions:
+        result.info["description"] = pd.Series(descriptions)
     return result
 
 
@@ -152,28 +154,30 @@ def _is_set_heading(cell: str) -> bool:
     return cell not in ("SET", "Set") and _SET_HEADING.fullmatch(folded(cell[:40])) is not None
 
 
-def _is_reactome(rows: list[Sequence[str]]) -> bool:
-    return all(len(row) == _REACTOME_COLUMNS and "reactome" in row[_REACTOME_LINK] for row in rows)
+def _is_reactome(rows: Grid) -> bool:
+    if (rows.widths != _REACTOME_COLUMNS).any():
+        return False
+    return all("reactome" in link for link in rows.coded(rows.places(_REACTOME_LINK)[0])[1])
 
 
 def _choose_columns(
     text: Text,
     header: list[str],
-    rows: list[Sequence[str]],
+    rows: Grid,
     set_column: str | int | None,
     gene_column: str | int | None,
 ) -> tuple[int, int]:
-    width = len(header or rows[0])
+    width = len(first := header or rows.row(0))
 
     def given(column: str | int | None) -> list[int]:
         if column is not None and column not in [*header, *range(width)]:
-            raise text.error(f"there is no column {column!r} in {listing(header or rows[0], 10)}.")
+            raise text.error(f"there is no column {column!r} in {listing(first, 10)}.")
         if isinstance(column, str):
             return [header.index(column)]
         return [] if column is None else [column]
 
     def holds_set_ids(at: int) -> bool:
-        filled = [row[at] for row in rows[:_JUDGED_ROWS] if len(row) > at and row[at]]
+        filled = list(filter(None, rows.take(slice(_JUDGED_ROWS)).column(at)))
         return bool(filled) and all(map(_SET_ID.fullmatch, filled))
 
     genes = given(gene_column)
@@ -186,7 +190,7 @@ def _choose_columns(
         genes = [0]
     if width > 2 and not (sets and genes):
         raise text.error(
-            f"cannot tell the sets and the genes among {listing(header or rows[0], 10)}. Head "
+            f"cannot tell the sets and the genes among {listing(first, 10)}. Head "
             "their columns 'pathway' and 'gene'. A GMT file must end in .gmt."
         )
     at = sets[0] if sets else int(genes == [0])
