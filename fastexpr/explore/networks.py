@@ -12,11 +12,11 @@ from fastexpr.errors import InputError, require_choice, require_flag
 from fastexpr.explore.items import Spreads, require_memory
 from fastexpr.explore.metrics import SIMILARITIES, Pairs, checked_items
 from fastexpr.explore.pairwise import warn_of_constant
-from fastexpr.explore.screening import screened_bands, strong_values
+from fastexpr.explore.screening import screened_bands, strong_pairs
 from fastexpr.explore.tiling import upper_tiles
 from fastexpr.limits import require_whole, require_within
 from fastexpr_kernels.jit import Floats, Ints
-from fastexpr_kernels.partners import merge_partners, tile_partners
+from fastexpr_kernels.partners import listed_partners, merge_partners, tile_partners
 
 _USUAL_PARTNERS, _MOST_PARTNERS, _FEWEST_SAMPLES = 10, 10**9, 3
 # Bytes for a row of the table with its two ids, and for sorting it.
@@ -118,23 +118,34 @@ class _Search:
         self, cells: int, rows: slice, columns: slice
     ) -> tuple[Floats, Ints, Floats, Ints]:
         assert self.k is not None
-        tile, floors = self._tile(cells, rows, columns)
-        return tile_partners(tile, rows.start, columns.start, self.k, self.signed, floors)
+        if not self.screened:
+            tile, floors = self.pairs.values(cells, rows, columns), self._floors(rows, columns)
+            return tile_partners(tile, rows.start, columns.start, self.k, self.signed, floors)
+        genes, partners, values = self.edges(cells, rows, columns)
+        m, n, signed = rows.stop - rows.start, columns.stop - columns.start, self.signed
+        return (
+            *listed_partners(genes, partners, values, rows.start, m, min(self.k, n), signed),
+            *listed_partners(partners, genes, values, columns.start, n, min(self.k, m), signed),
+        )
 
     def edges(self, cells: int, rows: slice, columns: slice) -> _Edges:
-        tile, floor = self._tile(cells, rows, columns)[0], self.floors[0]
+        """Each pair that reaches the lowest floor, once, unless screening shows it is of no use."""
+        floors = self._floors(rows, columns)
+        floor = min(side.min() for side in floors)
+        if self.screened:
+            genes, partners, values = strong_pairs(
+                self.pairs, rows, columns, self.signed, floors, self.k
+            )
+            strong = (values if self.signed else np.abs(values)) >= floor
+            return genes[strong], partners[strong], values[strong]
+        tile = self.pairs.values(cells, rows, columns)
         strong = tile >= floor if self.signed else (tile >= floor) | (tile <= -floor)
         found = np.flatnonzero(np.triu(strong, 1) if rows == columns else strong)
         genes, partners = np.divmod(found, tile.shape[1])
         return genes + rows.start, partners + columns.start, tile.ravel()[found]
 
-    def _tile(
-        self, cells: int, rows: slice, columns: slice
-    ) -> tuple[Floats, tuple[Floats, Floats]]:
-        floors = self.floors[rows].copy(), self.floors[columns].copy()
-        if self.screened:
-            return strong_values(self.pairs, rows, columns, self.signed, floors, self.k), floors
-        return self.pairs.values(cells, rows, columns), floors
+    def _floors(self, rows: slice, columns: slice) -> tuple[Floats, Floats]:
+        return self.floors[rows].copy(), self.floors[columns].copy()
 
 
 def _strongest(pairs: Pairs, k: int, floor: float, signed: bool) -> _Edges:

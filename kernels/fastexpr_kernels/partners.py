@@ -5,7 +5,7 @@ An empty place has the partner -1. Of equally strong partners the earlier gene i
 
 import numpy as np
 
-from fastexpr_kernels.jit import Floats, Ints, inline, kernel, vector_kernel
+from fastexpr_kernels.jit import Floats, Ints, inline, kernel
 
 
 @kernel
@@ -37,6 +37,18 @@ def tile_partners(
 
 
 @kernel
+def listed_partners(
+    items: Ints, others: Ints, values: Floats, first: int, count: int, k: int, signed: bool
+) -> tuple[Floats, Ints]:
+    """The best ``k`` partners of ``count`` items from ``first`` on, among the listed pairs."""
+    best, partners = np.zeros((count, k)), np.full((count, k), -1)
+    for pair in range(len(values)):
+        item = items[pair] - first
+        _offer(best[item], partners[item], values[pair], others[pair], signed)
+    return best, partners
+
+
+@kernel
 def merge_partners(
     values: Floats, partners: Ints, floors: Floats, new_values: Floats, new: Ints, signed: bool
 ) -> None:
@@ -46,17 +58,6 @@ def merge_partners(
             if new[i, j] >= 0:
                 floor = _offer(values[i], partners[i], new_values[i, j], new[i, j], signed)
                 floors[i] = max(floors[i], floor)
-
-
-@vector_kernel
-def chosen_products(left: Floats, right: Floats, places: Ints, products: Floats) -> None:
-    """Fill in ``left @ right.T`` at some places of the flattened result."""
-    for place in places:
-        i, j = divmod(place, len(right))
-        x, y, total = left[i], right[j], 0.0
-        for feature in range(len(x)):
-            total += x[feature] * y[feature]
-        products[i, j] = total
 
 
 @kernel

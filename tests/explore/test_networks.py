@@ -61,9 +61,9 @@ def test_screening_loses_no_edge(method, signed, monkeypatch, tmp_path):
         edges = edges.iloc[np.lexsort((keys[0], -edges["strength"], keys[1]))]
     cutoff = np.sort(edges["strength"])[-2002:-1999:2].mean()
     strong = edges[edges["strength"] >= cutoff]
-    tiles, screen = [], networks.strong_values
+    tiles, screen = [], networks.strong_pairs
     monkeypatch.setattr(
-        networks, "strong_values", lambda *given: tiles.append(screen(*given)) or tiles[-1]
+        networks, "strong_pairs", lambda *given: tiles.append(screen(*given)) or tiles[-1]
     )
     network = partial(fx.explore.coexpression, method=method, signed=signed)
     assert_same_edges(network(values, 3), edges.groupby("gene").head(3))
@@ -72,7 +72,7 @@ def test_screening_loses_no_edge(method, signed, monkeypatch, tmp_path):
         data = fx.read(tmp_path / "values.zarr")
         assert_same_edges(network(data, 3), edges.groupby("gene").head(3))
         assert_same_edges(network(data, cutoff=cutoff), strong[strong["forward"]])
-    assert np.mean([np.isnan(tile).mean() for tile in tiles]) > 0.5
+    assert 0 < sum(len(found) for *_, found in tiles) < 700**2 / 4
 
 
 def test_pairs_that_share_few_samples_and_constant_genes_have_no_edges():
