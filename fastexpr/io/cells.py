@@ -144,7 +144,7 @@ def plain_numbers(column: bytes) -> NDArray[Any] | None:
     if b"N" in json:
         json = json.replace(b"NA", b"null")
     try:
-        found = orjson.loads(b"[%b]" % memoryview(json)[:-1])
+        found = orjson.loads(b"[%b]" % json[:-1])
     except orjson.JSONDecodeError:
         return None
     values = np.fromiter(found, float, len(found))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fastexpr.io import cells
 
 Places: TypeAlias = NDArray[np.intp]
+Coded: TypeAlias = tuple[NDArray[np.integer[Any]], list[str]]
 
 _NEWLINE, _QUOTE, _SPACE, _APOSTROPHE = b"\n\" '"
 _BLANKS = {*filter(str.isspace, map(chr, range(128)))} - {"\n"}
@@ -156,7 +157,7 @@ class Grid:
     def column(self, column: int) -> list[str]:
         return cells.unpacked(self.packed(column))
 
-    def coded(self, starts: Places) -> tuple[NDArray[np.int32], list[str]]:
+    def coded(self, starts: Places) -> Coded:
         """A code for each of the cells that start here, and the distinct ones as they appear."""
         return _coded(self.data, len(starts), starts)
 
@@ -164,17 +165,17 @@ class Grid:
         return self.data.take(runs(starts, lengths + 1)).tobytes()
 
 
-def coded(column: bytearray) -> tuple[NDArray[np.int32], list[str]]:
+def coded(column: bytearray) -> Coded:
     """A code for each cell of a packed column, which is used up, and the distinct cells."""
     column += _TAIL
     data = np.frombuffer(column, np.uint8)
-    return _coded(data, len(data) - np.count_nonzero(data) - len(_TAIL))
+    return _coded(data, len(data) - int(np.count_nonzero(data)) - len(_TAIL))
 
 
-def _coded(data: Any, n_cells: int, starts: Any = None) -> tuple[NDArray[np.int32], list[str]]:
+def _coded(data: Any, n_cells: int, starts: Any = None) -> Coded:
     from fastexpr_kernels.set_members import number_words
 
-    codes, distinct = number_words(data, int(n_cells), starts)
+    codes, distinct = number_words(data, n_cells, starts)
     return codes, cells.unpacked(distinct.tobytes())
 
 

@@ -58,7 +58,7 @@ def read_cells(text: Text, delimiter: str | None = None, *, amounts: bool = Fals
         )
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise text.error(f"the column {listing(set(repeated))} repeats.", header_line)
-    columns = {}
+    columns: dict[str, NDArray[Any]] = {}
     for i, name in enumerate(names):
         if len(column := body.packed(i)) == len(body) and not name:
             continue
