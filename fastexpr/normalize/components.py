@@ -24,6 +24,8 @@ SCALE_HINT = (
 )
 # Shares of a sum of squares below which what is left of it is rounding error.
 _EXACT_FIT, _NO_VARIANCE = 1e-24, 1e-15
+# A component this much shorter than the first is still accurate to about 1e-5.
+_RESOLVED = 1e-6
 # Variances are accurate to the square of this, which is plenty for permuted data.
 _ROUGH = 1e-2
 
@@ -112,6 +114,12 @@ def decompose(data: Dataset, residuals: Residuals, wanted: int) -> Components:
         warn(
             f"{incomplete.sum():,} of {len(incomplete):,} genes have missing or infinite values, "
             f"and are left out of the components: {listing(data.genes.index[incomplete])}."
+        )
+    if (faint := (found.lengths > 0) & (found.lengths < _RESOLVED * found.lengths[0])).any():
+        gene = data.genes.index[np.nanargmax(found.genes.squares)]
+        warn(
+            f"The components from number {faint.argmax() + 1} on are so much smaller than the "
+            f"first that rounding distorts them. Look for a wild value in {gene!r}, or take logs."
         )
     sizes = np.abs(found.loadings.T, order="C")
     # Of loadings that tie but for rounding, the first decides.

@@ -198,3 +198,11 @@ def test_prcomp_on_real_studies(name):
             theirs[str(scale).upper()].to_numpy(),
         )
         assert_agrees(ours, scores * np.sign((ours * scores).sum().to_numpy()), 1e-8)
+
+
+def test_a_value_that_drowns_the_later_components_is_named():
+    values = np.random.default_rng(0).normal(8, 1, (500, 20))
+    values[7, 3] = 1e8
+    data = fx.Dataset(pd.DataFrame(values).rename(index="g{}".format), scale="log2")
+    with pytest.warns(fx.FastexprWarning, match="from number 2 on .* 'g7'"):
+        fx.explore.pca(data, 3)
