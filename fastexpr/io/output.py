@@ -1,6 +1,7 @@
 """Writes tables and datasets in the format that the extension names."""
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from fastexpr import engine
 from fastexpr.dataset import Dataset
-from fastexpr.errors import InputError
+from fastexpr.errors import InputError, own_warning_filters
 from fastexpr.files import PathLike, atomic_file, check_folder, s3_address
 from fastexpr.io import cells
 from fastexpr.io.request import Parsed, optional
@@ -189,8 +190,10 @@ def _with_ids(frame: pd.DataFrame, default: str) -> pd.DataFrame:
     names = [default if name is None else str(name) for name in index.names]
     names = [f"{name}_id" if name in frame.columns else name for name in names]
     # With reset_index, pandas 2 would copy the values.
-    for level, name in enumerate(names):
-        frame.insert(level, name, index.get_level_values(level), allow_duplicates=True)
+    with own_warning_filters():
+        warnings.simplefilter("ignore", pd.errors.PerformanceWarning)  # Of a fragmented frame.
+        for level, name in enumerate(names):
+            frame.insert(level, name, index.get_level_values(level), allow_duplicates=True)
     return frame
 
 
