@@ -89,9 +89,10 @@ class Outliers:
             yield self._table(self._rescan(slice(int(start), int(stop))), int(counts[:start].sum()))
 
     def _table(self, hits: _Hits, first: int = 0) -> pd.DataFrame:
+        genes = hits.cells // len(self.samples)
         columns = {
-            "gene": self.genes.index.take(hits.cells // len(self.samples)),
-            "sample": self.samples.index.take(hits.cells % len(self.samples)),
+            "gene": self.genes.index.take(genes),
+            "sample": self.samples.index.take(hits.cells - genes * len(self.samples)),
             "value": hits.values,
             "score": hits.scores,
         }
@@ -127,7 +128,7 @@ def scan(data: Dataset, rule: Rule, within: str | None) -> Outliers:
         hits if len(hits.cells) == high.sum() + low.sum() else None,
         partial(_all_hits, data.matrix, rule, classes),
     )
-    if result.n_unscorable:
+    if any(holds.any() for holds in reasons.values()):
         counts = genes["status"].value_counts(sort=False).drop("ok")
         warn(
             f"{result.n_unscorable:,} of {n_genes:,} genes could not be scored "
