@@ -102,7 +102,9 @@ def _distance_sums(pairs: Pairs, ids: pd.Index, codes: Ints, k: int) -> Floats:
         # Correlations are products, so an item's sum is its product with the cluster's sum.
         refuse_constant(pairs, ids)
         work = partial(_correlation_sums, pairs.spreads.means, pairs.unit_factors(), codes, k)
-        sums = engine.walk(items.across, work, items.matrix, label="Silhouettes", min_rows=2 * k)
+        sums = engine.walk(
+            items.across, work, items.matrix, label="Silhouettes", min_rows=2 * k, light=True
+        )
         return np.maximum(np.bincount(codes) - sums, 0)
     sums = np.zeros((n, k))
     for rows, columns, tile in defined_tiles(pairs, ids):

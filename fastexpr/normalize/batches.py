@@ -61,7 +61,7 @@ def remove_batch_effect(
     def fill(target: engine.Target) -> None:
         work, rows = partial(_subtract, model), min(4 * len(model.columns), 128)
         partly = engine.map_genes(
-            work, data.matrix, label="Removing batches", into=target, min_rows=rows
+            work, data.matrix, label="Removing batches", into=target, min_rows=rows, light=True
         )
         if partly.any():
             warn(

@@ -110,7 +110,7 @@ def ruv(
     sizes = _library_sizes(data)
     values = data.select(genes=chosen)
     if sizes is not None:
-        totals = engine.map_samples(_totals, values.matrix, label="Control genes")
+        totals = engine.map_samples(_totals, values.matrix, label="Control genes", light=True)
         refuse_empty_samples(data, totals, " in the control genes")
     values = _log_values(values, sizes)
     found = components.decompose(values, Residuals.of(None, data.shape[1], False), n_factors)

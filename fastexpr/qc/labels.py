@@ -111,14 +111,15 @@ def _mean_distances(values: engine.Matrix, codes: Ints) -> Floats:
     """(samples, classes), without the sample itself. A mean correlation needs only mean vectors."""
     sizes = np.bincount(codes[codes >= 0])
     work = partial(_class_sums, codes, len(sizes))
-    sums = engine.map_samples(work, values, label="Class profiles", min_rows=len(sizes))
-    return engine.map_samples(partial(_to_classes, sums, sizes, codes), values, label="Silhouettes")
+    sums = engine.map_samples(work, values, label="Class profiles", min_rows=len(sizes), light=True)
+    work = partial(_to_classes, sums, sizes, codes)
+    return engine.map_samples(work, values, label="Silhouettes", light=True)
 
 
 def _to_unit_length(block: Floats) -> None:
     block -= block.mean(axis=1, keepdims=True)
-    lengths = np.linalg.norm(block, axis=1, keepdims=True)
-    block /= np.where(lengths > 1e-9, lengths, np.inf)
+    lengths = np.sqrt(np.einsum("ij,ij->i", block, block))[:, None]
+    block *= 1 / np.where(lengths > 1e-9, lengths, np.inf)
 
 
 def _class_sums(codes: Ints, n_classes: int, samples: slice, block: Floats) -> engine.Total:
@@ -129,7 +130,7 @@ def _class_sums(codes: Ints, n_classes: int, samples: slice, block: Floats) -> e
 def _to_classes(sums: Floats, sizes: Ints, codes: Ints, samples: slice, block: Floats) -> Floats:
     _to_unit_length(block)
     own = codes[samples, None] == np.arange(len(sizes))
-    products = block @ sums.T - own * np.square(block).sum(axis=1, keepdims=True)
+    products = block @ sums.T - own * np.einsum("ij,ij->i", block, block)[:, None]
     return (1 - products / (sizes - own)).clip(0)
 
 
@@ -164,7 +165,7 @@ def _branch_labels(cohort: Cohort, codes: Ints, suspects: Bools) -> Ints:
     rows, found = rows[varied], np.full(len(codes), -1)
     if len(rows) < 2:
         return found
-    chosen = Dataset(values[:, varied], scale="log2")
+    chosen = Dataset(values.compress(varied, axis=1), scale="log2")
     tree = explore.hierarchical(chosen, "pearson", "average")
     enough = min(_BRANCH_PEERS, np.bincount(codes[codes >= 0]).max() - 1)
     branches = [([row], {int(codes[row]): 1}) for row in rows.tolist()]
