@@ -45,13 +45,16 @@ def sum_and_rank_rows(block: Floats, total: Floats, twice_ranks: _Ranks) -> Ints
     for row in range(n_rows):
         values = block[row]
         n = _twice_ranks(values, ranks, work, twice_ranks[row])
+        tied = False
         for i in range(length):
+            tied |= ranks[i] >> 32 > 1
+        for i in range(length if tied else 0):
             ordered[i] = -np.inf
         for i in range(length):
             ordered[np.uint64(ranks[i] & _LOW_HALF)] = values[i]
         # Tied values all landed on the first of their places.
         last = -np.inf
-        for i in range(n):
+        for i in range(n if tied else 0):
             ordered[i] = last = ordered[i] if ordered[i] > last else last
         counts[row] = _add_stretched(ordered[:n], total)
     return counts
