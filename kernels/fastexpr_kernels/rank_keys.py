@@ -113,7 +113,7 @@ def _middle_keys(keys: _Keys, row: int, group: int, size: int) -> _Middle:
         ones = np.int32(0)
         for i in range(_RUN):
             ones = np.int32(ones + (keys[row, np.uint64(place + i)] & 1))
-        count = ones if group else _RUN - ones
+        count = int(ones if group else _RUN - ones)
         if count > to_pass:
             break
         place, to_pass = place + _RUN, to_pass - count

@@ -37,17 +37,24 @@ def _merge(first: Floats, second: Floats, merged: Floats, taken: Ints) -> None:
     """Merge sorted values. ``taken[k]`` of the first k + 1 come from ``first``."""
     m, n = len(first), len(second)
     i = j = 0
-    while i < m and j < n:
+    p, q = m, n
+    while i < p and j < q:
         a, b = first[np.uint64(i)], second[np.uint64(j)]
         position, from_first = np.uint64(i + j), a <= b
         # Arithmetic, not a branch: which side comes next cannot be predicted.
         i += from_first
         j += 1 - from_first
         merged[position], taken[position] = min(a, b), i
-    for rest in range(i, m):
+        # Each step waits for the one before, so a step down from the top comes free.
+        a, b = first[np.uint64(p - 1)], second[np.uint64(q - 1)]
+        position, from_first = np.uint64(p + q - 1), a > b
+        merged[position], taken[position] = max(a, b), p
+        p -= from_first
+        q -= 1 - from_first
+    for rest in range(i, p):
         merged[rest + j], taken[rest + j] = first[rest], rest + 1
-    for rest in range(j, n):
-        merged[m + rest], taken[m + rest] = second[rest], m
+    for rest in range(j, q):
+        merged[i + rest], taken[i + rest] = second[rest], i
 
 
 @inline
@@ -87,7 +94,7 @@ def _count_pairs(first: Floats, second: Floats, padded: Floats) -> tuple[int, in
 
 @inline
 def _scratch(width: int) -> tuple[Floats, Ints]:
-    return np.empty(width + 2 * WINDOW), np.empty(width, np.int64)
+    return np.empty(width + 2 * WINDOW), np.empty(2 * width, np.int64)
 
 
 # Counting references to its arguments would cost more than ranking a short row.
@@ -100,13 +107,19 @@ def _rank_sum(first: Floats, second: Floats, merged: Floats, taken: Ints) -> tup
             return below + 0.5 * len(first) * (len(first) + 1), 0.0
     _merge(first, second, merged, taken)
     count = len(first) + len(second)
-    doubled, ties, start, before = 0, 0.0, 0, 0
-    for stop in range(1, count + 1):
-        if stop == count or merged[stop] != merged[stop - 1]:
-            doubled += (taken[stop - 1] - before) * (start + stop + 1)
-            ties += float(stop - start) ** 3 - (stop - start)
-            start, before = stop, taken[stop - 1]
-    return 0.5 * doubled, ties
+    # Masks in memory, or the compiler branches on where a run ends, which cannot be predicted.
+    taken, continues = taken[:count], taken[count:]
+    continues[0] = 0
+    for place in range(count - 1):
+        continues[np.uint64(place + 1)] = -int(merged[place] == merged[np.uint64(place + 1)])
+    doubled, ties, earlier, firsts, before = 0, 0.0, 0, 0, 0
+    for place in range(count):
+        from_first, before = taken[place] - before, taken[place]
+        earlier, firsts = (earlier + 1) & continues[place], (firsts & continues[place]) + from_first
+        # A run begins with the first group's values, which gain half a rank from each other value.
+        doubled += from_first * (2 * place + 2 - firsts) + firsts
+        ties += earlier * (earlier + 1)
+    return 0.5 * doubled, 3 * ties
 
 
 @kernel
