@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from fastexpr import engine
 from fastexpr.dataset import DataLike
 from fastexpr.deconvolution.cell_types import PerType
 from fastexpr.deconvolution.matching import match_signature
@@ -19,6 +20,7 @@ _DELICATE, _FLAT = 300, 1e-12
 _LIKE_UNITS, _LEAST_SHARE = 2, 1e-3
 
 
+@engine.single_threaded_blas()
 def nnls(
     data: DataLike,
     signature: DataLike,
@@ -64,6 +66,7 @@ def nnls(
     return deconvolve(match_signature(data, signature, "nnls", min_overlap), _NNLS, mrna_content)
 
 
+@engine.single_threaded_blas()
 def ols(
     data: DataLike,
     signature: DataLike,
@@ -85,6 +88,7 @@ def ols(
     return deconvolve(match_signature(data, signature, "ols", min_overlap), _OLS, mrna_content)
 
 
+@engine.single_threaded_blas()
 def qp(
     data: DataLike,
     signature: DataLike,
