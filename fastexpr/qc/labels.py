@@ -112,8 +112,8 @@ def _mean_distances(values: engine.Matrix, codes: Ints) -> Floats:
     sizes = np.bincount(codes[codes >= 0])
     work = partial(_class_sums, codes, len(sizes))
     sums = engine.map_samples(work, values, label="Class profiles", min_rows=len(sizes), light=True)
-    work = partial(_to_classes, sums, sizes, codes)
-    return engine.map_samples(work, values, label="Silhouettes", light=True)
+    compare = partial(_to_classes, sums, sizes, codes)
+    return engine.map_samples(compare, values, label="Silhouettes", light=True)
 
 
 def _to_unit_length(block: Floats) -> None:
