@@ -16,7 +16,7 @@ from fastexpr.tables import gene_table
 from fastexpr_kernels.jit import Bools, Floats, Ints
 from fastexpr_kernels.outlier_scans import keep_finite, tally
 
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS = 2**17
 _MOST_BLOCK_CELLS = 2**20
 # What a hit takes at its peak, while the blocks' arrays are joined and labelled.
 _BYTES_PER_HIT = 64
