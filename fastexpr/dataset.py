@@ -151,8 +151,8 @@ class Dataset:
 
         Integers are positions. A boolean Series is matched by name.
         """
-        rows = _positions(genes, self.genes.index, "gene")
-        columns = _positions(samples, self.samples.index, "sample")
+        rows = chosen_positions(genes, self.genes.index, "gene")
+        columns = chosen_positions(samples, self.samples.index, "sample")
         view = copy.copy(self)
         view.scale = self.scale
         view.matrix = self.matrix.select(rows, columns)
@@ -297,11 +297,11 @@ def _frame_values(frame: pd.DataFrame) -> np.ndarray:
     return frame.to_numpy(np.float64, na_value=np.nan)
 
 
-def _positions(chosen: Any, ids: pd.Index, kind: str) -> Positions:
+def chosen_positions(chosen: Any, ids: pd.Index, kind: str) -> Positions:
     if chosen is None or isinstance(chosen, slice):
         return chosen or slice(None)
     if isinstance(chosen, set | frozenset):
-        return np.sort(np.asarray(_positions(list(chosen), ids, kind)))
+        return np.sort(np.asarray(chosen_positions(list(chosen), ids, kind)))
     values = np.atleast_1d(np.asarray(chosen))
     if values.dtype.kind == "b":
         if isinstance(chosen, pd.Series) and (names := own_ids(chosen.index)) is not None:

@@ -29,6 +29,7 @@ _ROUNDING = 1e-12
 _RIDGE = 0.1
 
 
+@engine.single_threaded_blas()
 def svr(
     data: DataLike,
     signature: DataLike,

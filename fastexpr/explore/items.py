@@ -74,7 +74,7 @@ class Items:
         return replace(self, matrix=self.matrix.select(*chosen))
 
     def spreads(self) -> Spreads:
-        return engine.walk(self.axis, _spreads, self.matrix, label="Measuring")
+        return engine.walk(self.axis, _spreads, self.matrix, label="Measuring", light=True)
 
     def finite_spreads(self, data: Dataset, method: str) -> Spreads:
         """``spreads``, once infinite values are refused."""

@@ -116,7 +116,7 @@ def decompose(data: Dataset, residuals: Residuals, wanted: int) -> Components:
             f"and are left out of the components: {listing(data.genes.index[incomplete])}."
         )
     if (faint := (found.lengths > 0) & (found.lengths < _RESOLVED * found.lengths[0])).any():
-        gene = data.genes.index[np.nanargmax(found.genes.squares)]
+        gene = data.genes.index[int(np.nanargmax(found.genes.squares))]
         warn(
             f"The components from number {faint.argmax() + 1} on are so much smaller than the "
             f"first that rounding distorts them. Look for a wild value in {gene!r}, or take logs."

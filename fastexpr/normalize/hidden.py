@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastexpr import engine
-from fastexpr.dataset import DataLike, Dataset, PathLike, as_dataset
+from fastexpr.dataset import DataLike, Dataset, PathLike, as_dataset, chosen_positions
 from fastexpr.design import Design, DesignLike, make_design
 from fastexpr.errors import InputError, listing, require_flag
 from fastexpr.limits import require_seed, require_whole
@@ -224,9 +224,8 @@ def _control_genes(data: Dataset, controls: Any) -> np.ndarray:
             raise InputError(f"The gene column {name!r} must be True or False for every gene.")
     if controls is None or not np.size(controls):
         raise InputError("RUV needs control genes. Without any, use fx.normalize.hidden_factors.")
-    rows = pd.DataFrame(np.arange(data.shape[0]), data.genes.index)
     chosen = np.zeros(data.shape[0], bool)
-    chosen[Dataset(rows, scale="unknown").select(genes=controls).matrix.read()] = True
+    chosen[chosen_positions(controls, data.genes.index, "gene")] = True
     return np.flatnonzero(chosen)
 
 

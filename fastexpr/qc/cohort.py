@@ -145,7 +145,7 @@ def prepare(data: DataLike, group: str | None) -> Cohort:
         offset, floor, description = 0.0, -np.inf, "the values as given"
     data.scale = data.declared_scale = "log2"
     data.lengths = None
-    means, variances = engine.map_genes(_moments, data.matrix, label="Gene variances")
+    means, variances = engine.map_genes(_moments, data.matrix, label="Gene variances", light=True)
     varies = variances > 0
     _require_genes(int(varies.sum()), "vary between the samples")
     values, moments = data.select(genes=varies), (means[varies], variances[varies])
