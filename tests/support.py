@@ -4,6 +4,7 @@ import atexit
 import os
 import subprocess
 import tempfile
+import tracemalloc
 from functools import cache
 from pathlib import Path
 
@@ -39,6 +40,19 @@ def relative_error(ours, reference):
 def assert_agrees(ours, reference, tolerance):
     assert np.shape(ours) == np.shape(reference)
     assert relative_error(ours, reference).max() <= tolerance
+
+
+def assert_peak_below(limit, job):
+    """Require a job to allocate under this many bytes at once, and return its result."""
+    # Paths are interned, so now and then Python rebuilds a table of megabytes during a job.
+    for _ in range(2):
+        tracemalloc.start()
+        result, peak = job(), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        if peak < limit:
+            break
+    assert peak < limit
+    return result
 
 
 def data_path(relative):

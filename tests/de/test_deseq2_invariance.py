@@ -1,13 +1,11 @@
 """DESeq2's answer does not depend on how the work is divided or the data are kept."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastexpr as fx
-from tests.support import assert_agrees
+from tests.support import assert_agrees, assert_peak_below
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastexpr.errors.FastexprWarning")
 
@@ -55,8 +53,4 @@ def test_memory_follows_the_budget():
     data = fx.simulate.counts(4000, 500)
     fx.de.deseq2(data.select(genes=slice(200)), "~ group").test(GROUPS)
     with fx.configure(threads=2, memory="4MiB"):
-        tracemalloc.start()
-        fx.de.deseq2(data, "~ group").test(GROUPS)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    assert peak < 4 * 2**20
+        assert_peak_below(4 * 2**20, lambda: fx.de.deseq2(data, "~ group").test(GROUPS))

@@ -1,6 +1,5 @@
 """Awkward input to edgeR, offsets and the VST, and answers that must not depend on the route."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import stats
 import fastexpr as fx
 from fastexpr.cli import main
 from fastexpr.errors import FastexprWarning, InputError
-from tests.support import assert_agrees
+from tests.support import assert_agrees, assert_peak_below
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -280,11 +279,7 @@ def test_memory_follows_the_budget():
     data = fx.simulate.counts(4000, 500, covariates=1)
     fx.de.edger(data.select(genes=slice(200)), "~ group + x1").test(GROUPS)
     with fx.configure(threads=2, memory="4MiB"):
-        tracemalloc.start()
-        fx.de.edger(data, "~ group + x1").test(GROUPS)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    assert peak < 4 * 2**20
+        assert_peak_below(4 * 2**20, lambda: fx.de.edger(data, "~ group + x1").test(GROUPS))
 
 
 def test_the_command_line(data, offsets, tmp_path, monkeypatch):

@@ -1,14 +1,12 @@
 """No result depends on threads, strips, the order of samples, or where the data are kept."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastexpr as fx
 from fastexpr import normalize
-from tests.support import assert_agrees
+from tests.support import assert_agrees, assert_peak_below
 
 
 def polished(data, groups):
@@ -66,8 +64,5 @@ def test_memory_follows_the_budget(job, tmp_path):
         fx.Dataset(values).write(tmp_path / "x.zarr")
         data = fx.read(tmp_path / "x.zarr")
         job(data.select(samples=slice(3)))
-        tracemalloc.start()
-        job(data)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    assert peak < 5 * 2**20 < values.nbytes / 3
+        assert_peak_below(5 * 2**20, lambda: job(data))
+    assert values.nbytes > 3 * 5 * 2**20

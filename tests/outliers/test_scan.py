@@ -1,10 +1,9 @@
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastexpr as fx
+from tests.support import assert_peak_below
 
 RULES = [fx.outliers.mad, fx.outliers.boxplot, fx.outliers.grubbs, fx.outliers.gesd]
 
@@ -52,13 +51,14 @@ def test_hits_beyond_the_budget_are_counted_and_come_in_parts(tmp_path):
     expected = fx.outliers.mad(values, 0.5).hits
     with fx.configure(threads=2, memory="4MiB"):
         fx.Dataset(values).write(tmp_path / "x.zarr")
-        tracemalloc.start()
-        result = fx.outliers.mad(fx.read(tmp_path / "x.zarr"), 0.5)
-        sizes = [len(part) for part in result.iter_hits()]
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+
+        def scan():
+            result = fx.outliers.mad(fx.read(tmp_path / "x.zarr"), 0.5)
+            return result, [len(part) for part in result.iter_hits()]
+
+        result, sizes = assert_peak_below(8 * 2**20, scan)
         pd.testing.assert_frame_equal(pd.concat(result.iter_hits()), expected)
-    assert peak < 8 * 2**20 < expected.memory_usage().sum() / 2
+    assert expected.memory_usage().sum() > 2 * 8 * 2**20
     assert sum(sizes) == result.samples["outliers"].sum() == len(expected)
     pd.testing.assert_frame_equal(result.hits, expected)
 

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pytest
 
 import fastexpr as fx
 from tests.stats.cases import AB, two_groups
+from tests.support import assert_peak_below
 
 METHODS = {
     "describe": lambda data: fx.stats.describe(data, "group"),
@@ -76,9 +76,5 @@ def large_store(tmp_path_factory):
 @pytest.mark.parametrize("name", ["t_test", "wilcoxon", "kruskal_wallis", "max_t", "sam"])
 def test_memory_follows_the_budget(name, data, large_store):
     METHODS[name](data)
-    tracemalloc.start()
     with fx.configure(threads=2, memory="16MiB"):
-        METHODS[name](large_store)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 24 * 2**20, "the matrix itself is 61 MiB"
+        assert_peak_below(24 * 2**20, lambda: METHODS[name](large_store))  # The matrix is 61 MiB.
