@@ -64,7 +64,13 @@ def toy(request):
 @pytest.fixture
 def report(record_property):
     """A function that adds a row to the table of that title."""
-    return record_property
+
+    def add(title, row):
+        # xdist cannot send NumPy's scalars.
+        plain = {key: cell.item() if hasattr(cell, "item") else cell for key, cell in row.items()}
+        record_property(title, plain)
+
+    return add
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ def write(tables, folder, size):
     titles = sorted({RACES: None} | tables, key=lambda title: (title != FAILED, title == SKIPPED))
     frames = {title: pd.DataFrame(tables.get(title, [])) for title in titles}
     races = _ranked(frames[RACES])
-    (folder / "tables.json").write_text(json.dumps(tables, default=float), encoding="utf-8")
+    (folder / "tables.json").write_text(json.dumps(tables), encoding="utf-8")
     races.to_csv(folder / "races.csv", index=False, float_format="%.4g")
     machine = _machine()
     _chart(races, machine).savefig(folder / "races.png", dpi=100)
