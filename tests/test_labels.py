@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,5 +52,6 @@ def test_a_repeated_id_matters_only_if_it_is_needed():
 
 
 def test_changing_a_results_numbered_ids_leaves_later_datasets_alone():
-    fx.Dataset(np.ones((3, 2))).to_frame().index.array[0] = "2"
+    with suppress(ValueError):  # pandas 3 makes the ids read-only.
+        fx.Dataset(np.ones((3, 2))).to_frame().index.array[0] = "2"
     assert fx.Dataset(np.ones((3, 2))).genes.index.tolist() == ["0", "1", "2"]

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from pydeseq2.default_inference import DefaultInference
-from pydeseq2.utils import fit_alpha_mle, fit_lin_mu, irls_solver
 from scipy.special import ndtr
 
 from fastexpr import engine
@@ -17,6 +16,12 @@ from fastexpr_kernels.jit import Bools, Floats
 from fastexpr_kernels.nb_dispersion import MIN_DISPERSION, maximise_dispersions
 from fastexpr_kernels.nb_hat import hat_diagonals
 from fastexpr_kernels.nb_polish import polish_dispersions
+
+try:
+    from pydeseq2.dispersions import fit_alpha_mle
+    from pydeseq2.glm import fit_lin_mu, irls_solver
+except ModuleNotFoundError:  # PyDESeq2 0.5, the last for Python 3.11.
+    from pydeseq2.utils import fit_alpha_mle, fit_lin_mu, irls_solver
 
 # PyDESeq2 puts its ridge on natural-log coefficients.
 _RULES = RULES._replace(ridge=1e-6)
